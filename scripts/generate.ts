@@ -14,7 +14,7 @@ const pathOf = (file: string): string => fileURLToPath(new URL(`../${file}`, imp
 const schema = configJsonSchema();
 const reference = "docs/reference.md";
 const files = {
-  "src/core/shapes.generated.ts": renderShapes(),
+  "src/model/shapes.generated.ts": renderShapes(),
   "schema/config.schema.json": `${JSON.stringify(schema, null, 2)}\n`,
   [reference]: await format(renderReference(schema), {
     ...(await resolveConfig(pathOf(reference))),

@@ -9,8 +9,8 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { parseArgs } from "node:util";
 import type { InstanceTypeInfo } from "@aws-sdk/client-ec2";
-import { parseLimitsGo } from "../src/instance-types/sources.ts";
-import { formatRow } from "../src/instance-types/table.ts";
+import { parseLimitsGo } from "../src/facts/instance-types/sources.ts";
+import { formatRow } from "../src/facts/instance-types/table.ts";
 
 const UPSTREAM_LIMITS =
   "https://raw.githubusercontent.com/aws/amazon-vpc-resource-controller-k8s/master/pkg/aws/vpc/limits.go";
@@ -56,7 +56,7 @@ for (const source of values.sizes) {
 
 const rows = [...types].map(([name, limits]) => formatRow(name, limits)).sort();
 await writeFile(
-  values.out ?? new URL("../src/instance-types/table.generated.ts", import.meta.url),
+  values.out ?? new URL("../src/facts/instance-types/table.generated.ts", import.meta.url),
   `${HEADER}export const ROWS: string = \`\n${rows.join("\n")}\n\`;\n`,
 );
 const unsized = [...types.values()].filter(({ vcpus }) => vcpus === undefined).length;

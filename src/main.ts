@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { printNotice } from "./cli/output.ts";
+import { messageOf } from "./base/errors.ts";
+import { printNotice } from "./cli/output/terminal.ts";
 import { createProgram } from "./cli/program.ts";
-import { messageOf } from "./core/errors.ts";
 
 const ERROR = 2;
 

@@ -3,8 +3,8 @@ import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { hasTools, runProgram } from "../sandbox/index.ts";
 import { CHART, MANIFESTS, renderManifests } from "../scripts/manifests.ts";
-import { DEFAULT_GATE_TAINT } from "../src/core/taints.ts";
-import { VERSION } from "../src/version.ts";
+import { VERSION } from "../src/base/version.ts";
+import { DEFAULT_GATE_TAINT } from "../src/model/taints.ts";
 import { helm, objectsIn, ofKind, podOf, render } from "./support/chart.ts";
 import { EVERY_FEATURE } from "./support/every-feature.ts";
 

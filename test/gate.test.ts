@@ -1,6 +1,6 @@
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
 import { concurrently, freePort, NODES, startSandbox, type Node } from "../sandbox/index.ts";
-import { UNINITIALIZED_TAINT } from "../src/core/taints.ts";
+import { UNINITIALIZED_TAINT } from "../src/model/taints.ts";
 import { taintsOf } from "./support/node-state.ts";
 import { GATE } from "./support/planning.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { AwsSimulator, runProgram } from "../sandbox/index.ts";
-import { instanceTypeLimits } from "../src/instance-types/table.ts";
+import { instanceTypeLimits } from "../src/facts/instance-types/table.ts";
 import { publishedData } from "./support/node-groups.ts";
 
 const published = publishedData("eni-max-pods.txt");

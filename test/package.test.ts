@@ -2,7 +2,7 @@ import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import { hasTools, scratchDirectory, startSandbox, tool } from "../sandbox/index.ts";
-import { VERSION } from "../src/version.ts";
+import { VERSION } from "../src/base/version.ts";
 import { CHECKOUT, copyCheckout, NPM_ENVIRONMENT } from "./support/checkout.ts";
 import { outputOf } from "./support/commands.ts";
 

@@ -1,15 +1,15 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { Child, hasTools, tool } from "../sandbox/index.ts";
-import { tagsMaySet } from "../src/core/from-tags.ts";
 import {
   cleanLabelValue,
   keyProblem,
   kubeletMaySetLabel,
   labelValueProblem,
-} from "../src/core/keys.ts";
-import { parseLabelList, parseTaintList } from "../src/core/tag-lists.ts";
-import { DEFAULT_GATE_TAINT, formatTaint, taintId } from "../src/core/taints.ts";
+} from "../src/model/keys.ts";
+import { parseLabelList, parseTaintList } from "../src/model/tag-lists.ts";
+import { DEFAULT_GATE_TAINT, formatTaint, taintId } from "../src/model/taints.ts";
+import { tagsMaySet } from "../src/rules/from-tags.ts";
 import { canRunKubelet, kubeletView } from "./support/kubelet.ts";
 import { boot, mimeParts } from "./support/node-boot.ts";
 import { CLUSTER_FLAGS, userDataOf, WORKERS } from "./support/node-groups.ts";

@@ -1,4 +1,5 @@
 /** Every AWS call that the controller can make. The SDK's retries are off: callers back off instead. */
+import type { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
 import {
   CreateTagsCommand,
   DeleteTagsCommand,
@@ -14,9 +15,8 @@ import {
   type SpotInstanceRequest,
   type Tag,
 } from "@aws-sdk/client-ec2";
-import type { AutoScalingClient } from "@aws-sdk/client-auto-scaling";
-import type { TagList } from "../core/facts.ts";
-import type { Meter } from "../telemetry/meter.ts";
+import type { Meter } from "../base/meter.ts";
+import type { TagList } from "../facts/facts.ts";
 import { clientConfig } from "./clients.ts";
 import { AwsFailure } from "./failures.ts";
 

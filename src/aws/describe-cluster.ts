@@ -1,5 +1,5 @@
 import { DescribeClusterCommand, EKSClient } from "@aws-sdk/client-eks";
-import type { Cluster } from "../userdata/cluster.ts";
+import type { Cluster } from "../node-groups/cluster.ts";
 import { clientConfig } from "./clients.ts";
 
 /** A cluster that is still being created lacks some of these. */

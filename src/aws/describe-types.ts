@@ -1,6 +1,6 @@
 import { DescribeInstanceTypesCommand, EC2Client, type _InstanceType } from "@aws-sdk/client-ec2";
-import { describedType } from "../instance-types/sources.ts";
-import type { InstanceType } from "../instance-types/table.ts";
+import { describedType } from "../facts/instance-types/sources.ts";
+import type { InstanceType } from "../facts/instance-types/table.ts";
 import { clientConfig } from "./clients.ts";
 
 /** Those of `names` that EC2 knows. One call each, since one unknown name fails a whole call. */

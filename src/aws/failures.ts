@@ -1,4 +1,4 @@
-import { messageOf } from "../core/errors.ts";
+import { messageOf } from "../base/errors.ts";
 
 /** `rejected`: AWS objects to something in the request. `error`: a fault, a timeout or no route. */
 export type FailureKind = "throttled" | "denied" | "no-credentials" | "rejected" | "error";

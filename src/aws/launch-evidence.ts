@@ -7,12 +7,12 @@ import {
   EC2Client,
 } from "@aws-sdk/client-ec2";
 import { DescribeNodegroupCommand, EKSClient } from "@aws-sdk/client-eks";
-import { messageOf } from "../core/errors.ts";
-import { NODE_GROUP_LABEL } from "../core/keys.ts";
-import type { KubeNode } from "../core/node.ts";
-import { locateInstance } from "../core/provider-id.ts";
-import type { LaunchEvidence, TemplateVersion } from "../verify/causes.ts";
-import { TEMPLATE_VERSION_LABEL } from "../verify/report.ts";
+import { messageOf } from "../base/errors.ts";
+import { NODE_GROUP_LABEL } from "../model/keys.ts";
+import type { KubeNode } from "../model/node.ts";
+import { locateInstance } from "../model/provider-id.ts";
+import type { LaunchEvidence, TemplateVersion } from "../node-groups/verify/causes.ts";
+import { TEMPLATE_VERSION_LABEL } from "../node-groups/verify/report.ts";
 import { clientConfig } from "./clients.ts";
 
 const MAX_UNZIPPED_BYTES = 256 * 1024;

@@ -1,8 +1,8 @@
 /** Single lookups on top of batched calls, with a budget for each region and action. */
 import type { Instance, InstanceTypeInfo, SpotInstanceRequest } from "@aws-sdk/client-ec2";
-import type { TagList } from "../core/facts.ts";
-import type { Lookups, Subject } from "../core/gather.ts";
-import type { AttachedKind } from "../core/policy.ts";
+import type { TagList } from "../facts/facts.ts";
+import type { Lookups, Subject } from "../facts/gather.ts";
+import type { AttachedKind } from "../model/policy.ts";
 import { RegionApi, type AwsObserver } from "./api.ts";
 import { Batcher } from "./batcher.ts";
 import { kindOf } from "./failures.ts";

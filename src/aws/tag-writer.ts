@@ -1,7 +1,7 @@
 /** Carries out tag plans. Resources that need the same change share a call. */
 import type { Tag } from "@aws-sdk/client-ec2";
-import { tagSteps, type TagChange, type TagPlan } from "../core/ec2-tags.ts";
-import { groupBy } from "../core/group-by.ts";
+import { groupBy } from "../base/group-by.ts";
+import { tagSteps, type TagChange, type TagPlan } from "../plan/ec2-tags.ts";
 import type { NonEmpty, RegionApi } from "./api.ts";
 import { AwsFailure, kindOf } from "./failures.ts";
 import { Pacer } from "./pacer.ts";

@@ -1,9 +1,9 @@
 /** Every command and flag. Each handler is imported only when it runs, so that `--help` is quick. */
 import { Command, InvalidArgumentError, Option } from "commander";
-import { suggestion } from "../core/suggest.ts";
-import { VERSION } from "../version.ts";
-import { addNodeGroupCommands } from "./node-group-commands.ts";
-import { nodesOption, outputOption, type Address } from "./options.ts";
+import { suggestion } from "../base/suggest.ts";
+import { VERSION } from "../base/version.ts";
+import { addNodeGroupCommands } from "./definitions/node-groups.ts";
+import { nodesOption, outputOption, type Address } from "./definitions/options.ts";
 
 export function createProgram(): Command {
   const program = new Command("eks-node-labeler")
@@ -39,7 +39,7 @@ export function createProgram(): Command {
     .allowExcessArguments()
     .hook("preAction", (run) => refuseUnknownCommand(program, run))
     .action(async (_, command: Command) =>
-      (await import("./run.ts")).run(command.optsWithGlobals()),
+      (await import("./commands/run.ts")).run(command.optsWithGlobals()),
     );
 
   offline(program.command("plan"))
@@ -47,7 +47,7 @@ export function createProgram(): Command {
     .option("-l, --selector <selector>", "show only these nodes")
     .addOption(outputOption())
     .action(async (_, command: Command) =>
-      (await import("./plan.ts")).plan(command.optsWithGlobals()),
+      (await import("./commands/plan.ts")).plan(command.optsWithGlobals()),
     );
 
   offline(program.command("explain"))
@@ -55,7 +55,7 @@ export function createProgram(): Command {
     .argument("<node>", "the node's name")
     .addOption(outputOption())
     .action(async (name: string, _, command: Command) =>
-      (await import("./explain.ts")).explain(name, command.optsWithGlobals()),
+      (await import("./commands/explain.ts")).explain(name, command.optsWithGlobals()),
     );
 
   program
@@ -63,7 +63,7 @@ export function createProgram(): Command {
     .description("check the config, offline")
     .addOption(outputOption())
     .action(async (_, command: Command) =>
-      (await import("./validate.ts")).validate(command.optsWithGlobals()),
+      (await import("./commands/validate.ts")).validate(command.optsWithGlobals()),
     );
 
   const permissions = program
@@ -78,7 +78,7 @@ export function createProgram(): Command {
     )
     .addOption(outputOption())
     .action(async (_, command: Command) =>
-      (await import("./permissions.ts")).iam(command.optsWithGlobals()),
+      (await import("./commands/permissions.ts")).iam(command.optsWithGlobals()),
     );
   permissions
     .command("rbac")
@@ -88,7 +88,7 @@ export function createProgram(): Command {
     .option("--service-account <name>", "the controller's service account", "eks-node-labeler")
     .addOption(outputOption())
     .action(async (_, command: Command) =>
-      (await import("./permissions.ts")).rbac(command.optsWithGlobals()),
+      (await import("./commands/permissions.ts")).rbac(command.optsWithGlobals()),
     );
 
   program
@@ -98,7 +98,7 @@ export function createProgram(): Command {
     .option("--dry-run", "only show it")
     .addOption(outputOption())
     .action(async (_, command: Command) =>
-      (await import("./cleanup.ts")).cleanup(command.optsWithGlobals()),
+      (await import("./commands/cleanup.ts")).cleanup(command.optsWithGlobals()),
     );
 
   addNodeGroupCommands(program);

@@ -1,7 +1,6 @@
 /** From a config's text to a policy, with every problem found on the way. */
-import { readsFromTags } from "../core/from-tags.ts";
-import { CAPACITY_TYPE_LABEL } from "../core/keys.ts";
-import type { Target } from "../core/outcome.ts";
+import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
+import type { Target } from "../model/outcome.ts";
 import {
   mergeReads,
   type FromTags,
@@ -9,9 +8,10 @@ import {
   type Policy,
   type Rule,
   type TagPrefix,
-} from "../core/policy.ts";
-import { AUTOSCALER_TEMPLATE } from "../core/tag-lists.ts";
-import { taintId } from "../core/taints.ts";
+} from "../model/policy.ts";
+import { AUTOSCALER_TEMPLATE } from "../model/tag-lists.ts";
+import { taintId } from "../model/taints.ts";
+import { readsFromTags } from "../rules/from-tags.ts";
 import { checkConflicts } from "./conflicts.ts";
 import { parseConfig, usesOnlyOriginalFeatures } from "./parse.ts";
 import { arrange, type Problem } from "./problems.ts";
@@ -50,7 +50,9 @@ export async function compileConfig(text: string): Promise<Compiled> {
   if (isTooMuch)
     report("error", [], `all expressions together are limited to ${MAX_CEL_CHARACTERS} characters`);
   const usesCel = expressions.length > 0 && !isTooMuch;
-  const compileCel = usesCel ? (await import("../expr/compile.ts")).compileExpression : undefined;
+  const compileCel = usesCel
+    ? (await import("../rules/cel/compile.ts")).compileExpression
+    : undefined;
   const kept = new Set(writtenEntries(root).map(({ entry }) => entry));
   for (const { target, entry } of written) {
     const reportHere: Report = (severity, path, message) =>

@@ -4,11 +4,11 @@ import {
   CAPACITY_TYPE_LABEL,
   keyProblem,
   labelValueProblem,
-} from "../core/keys.ts";
-import { RESOURCE_KINDS } from "../core/policy.ts";
-import { formatTagRecord, isRecordKey } from "../core/record.ts";
-import { isOwnershipTag, MAX_TAG_VALUE_LENGTH, tagKeyProblem } from "../core/tag-keys.ts";
-import { isSystemTaint } from "../core/taints.ts";
+} from "../model/keys.ts";
+import { RESOURCE_KINDS } from "../model/policy.ts";
+import { formatTagRecord, isRecordKey } from "../model/record.ts";
+import { isOwnershipTag, MAX_TAG_VALUE_LENGTH, tagKeyProblem } from "../model/tag-keys.ts";
+import { isSystemTaint } from "../model/taints.ts";
 import type { Report } from "./rules.ts";
 import type { Config } from "./schema.ts";
 

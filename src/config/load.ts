@@ -1,5 +1,5 @@
-import type { Policy } from "../core/policy.ts";
-import { readText } from "../files/text.ts";
+import { readText } from "../base/read-text.ts";
+import type { Policy } from "../model/policy.ts";
 import { compileConfig } from "./compile.ts";
 import { formatProblem, type Problem } from "./problems.ts";
 import { MAX_CONFIG_BYTES } from "./yaml.ts";

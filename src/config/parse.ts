@@ -2,7 +2,7 @@
 import * as z from "zod";
 // As `z.core.toDotPath`, it would bring every locale into the bundle.
 import { toDotPath } from "zod/v4/core";
-import { suggestion } from "../core/suggest.ts";
+import { suggestion } from "../base/suggest.ts";
 import type { Path, Problem } from "./problems.ts";
 import { configSchema, type Config } from "./schema.ts";
 import { isRecord, type YamlSource } from "./yaml.ts";

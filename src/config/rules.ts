@@ -1,11 +1,11 @@
 /** Compiles one entry's `value`, `expr` and `when` into a rule. */
-import { messageOf } from "../core/errors.ts";
-import { cleanLabelValue, labelValueProblem } from "../core/keys.ts";
-import { compileValue } from "../core/paths.ts";
-import { mergeReads, type Evaluator, type Scope } from "../core/policy.ts";
-import type { Outcome, Target } from "../core/outcome.ts";
-import { tagValueProblem } from "../core/tag-keys.ts";
-import type { compileExpression, Role } from "../expr/compile.ts";
+import { messageOf } from "../base/errors.ts";
+import { cleanLabelValue, labelValueProblem } from "../model/keys.ts";
+import type { Outcome, Target } from "../model/outcome.ts";
+import { mergeReads, type Evaluator, type Scope } from "../model/policy.ts";
+import { tagValueProblem } from "../model/tag-keys.ts";
+import type { compileExpression, Role } from "../rules/cel/compile.ts";
+import { compileValue } from "../rules/paths.ts";
 import type { Path, Severity } from "./problems.ts";
 import type { Source } from "./schema.ts";
 

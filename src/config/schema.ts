@@ -1,10 +1,20 @@
 /** The one schema. The JSON Schema for editors and the reference page are generated from it. */
 import * as z from "zod";
-import { annotationKeyProblem } from "../core/keys.ts";
-import { RESOURCE_KINDS } from "../core/policy.ts";
-import { DEFAULT_GATE_TAINT } from "../core/taints.ts";
-import { choice, duration, effect, flag, integer, key, selector, text, word } from "./fields.ts";
-import { nodeGroupSchema } from "./node-groups.ts";
+import {
+  choice,
+  duration,
+  effect,
+  flag,
+  integer,
+  key,
+  selector,
+  text,
+  word,
+} from "../model/config-fields.ts";
+import { annotationKeyProblem } from "../model/keys.ts";
+import { RESOURCE_KINDS } from "../model/policy.ts";
+import { DEFAULT_GATE_TAINT } from "../model/taints.ts";
+import { nodeGroupSchema } from "../node-groups/schema.ts";
 
 const MAX_ENTRIES = 1000;
 

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
-import { messageOf } from "../core/errors.ts";
-import { pause } from "../time/backoff.ts";
+import { pause } from "../base/backoff.ts";
+import { messageOf } from "../base/errors.ts";
 import { readConfig } from "./load.ts";
 
 const POLL_MS = 1000;

@@ -14,7 +14,7 @@ import {
   type YAMLError,
   type YAMLMap,
 } from "yaml";
-import { groupBy } from "../core/group-by.ts";
+import { groupBy } from "../base/group-by.ts";
 import type { Path, Position, Problem } from "./problems.ts";
 
 export const MAX_CONFIG_BYTES = 256 * 1024;

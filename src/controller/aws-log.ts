@@ -1,5 +1,5 @@
 import type { AwsFailure } from "../aws/failures.ts";
-import type { Logger } from "../telemetry/log.ts";
+import type { Logger } from "../base/log.ts";
 
 const REPEAT_AFTER_MS = 60_000;
 

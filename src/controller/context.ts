@@ -1,9 +1,9 @@
 import type { Aws } from "../aws/lookups.ts";
-import type { Policy } from "../core/policy.ts";
+import type { Logger } from "../base/log.ts";
+import type { Meter } from "../base/meter.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Authority } from "../kube/lease.ts";
-import type { Logger } from "../telemetry/log.ts";
-import type { Meter } from "../telemetry/meter.ts";
+import type { Policy } from "../model/policy.ts";
 
 /** What every part of the controller shares. */
 export interface Context {

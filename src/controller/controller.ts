@@ -1,17 +1,17 @@
 /** Wires the parts together: nodes in, facts beside them, and writes out. */
-import { messageOf } from "../core/errors.ts";
-import type { Policy } from "../core/policy.ts";
+import { backoffMs, pause } from "../base/backoff.ts";
+import { messageOf } from "../base/errors.ts";
 import { isTransient, retryAfterOf } from "../kube/client.ts";
-import { NodeFollower, type GiveWay } from "../kube/follow.ts";
-import { backoffMs, pause } from "../time/backoff.ts";
+import { NodeFollower, type GiveWay } from "../kube/informer.ts";
+import type { Policy } from "../model/policy.ts";
 import { mayRetry, type Context } from "./context.ts";
-import { FactKeeper } from "./fact-keeper.ts";
-import { Fleet, type Tracked } from "./fleet.ts";
+import { FactKeeper } from "./fact-cache.ts";
+import { Fleet, type Tracked } from "./node-cache.ts";
+import { Reconciler } from "./node-reconciler.ts";
 import { NodeWriter } from "./node-writer.ts";
-import { PinKeeper } from "./pin-keeper.ts";
-import { Reconciler } from "./reconciler.ts";
+import { PinKeeper } from "./pin-reconciler.ts";
 import { Reporter } from "./reporter.ts";
-import { TagKeeper } from "./tag-keeper.ts";
+import { TagKeeper } from "./tag-reconciler.ts";
 
 const IDLE_POLL_MS = 10;
 const MAX_BACKLOG = 400;

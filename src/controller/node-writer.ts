@@ -1,12 +1,12 @@
 /** The only place where the controller writes to a node. */
-import { describeChanges, type Change } from "../core/edit.ts";
-import type { NodeView } from "../core/node.ts";
-import type { Skip } from "../core/outcome.ts";
 import { checkAuthority } from "../kube/lease.ts";
 import { getNode, patchNode, type Conditions } from "../kube/nodes.ts";
-import { Contest } from "./contest.ts";
+import { describeChanges, type Change } from "../model/changes.ts";
+import type { NodeView } from "../model/node.ts";
+import type { Skip } from "../model/outcome.ts";
 import type { Context } from "./context.ts";
-import type { Fleet, Tracked } from "./fleet.ts";
+import type { Fleet, Tracked } from "./node-cache.ts";
+import { Contest } from "./revert-tracker.ts";
 
 export class NodeWriter {
   readonly #context: Context;

@@ -1,9 +1,9 @@
 /** Says what was skipped and why: once when it starts, in the log and as an Event on the node. */
-import type { NodeView } from "../core/node.ts";
-import { describeSkip, type Reason, type Skip, type Warning } from "../core/outcome.ts";
 import { EventRecorder } from "../kube/events.ts";
+import type { NodeView } from "../model/node.ts";
+import { describeSkip, type Reason, type Skip, type Warning } from "../model/outcome.ts";
 import type { Context } from "./context.ts";
-import type { Tracked } from "./fleet.ts";
+import type { Tracked } from "./node-cache.ts";
 
 // Normal for a moment or for good, or else logged once for the whole fleet where the call failed.
 const ROUTINE: readonly Reason[] = [

@@ -3,9 +3,9 @@ import http, { type IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
-import { messageOf } from "../core/errors.ts";
-import type { Meter } from "../telemetry/meter.ts";
-import { VERSION } from "../version.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Meter } from "../base/meter.ts";
+import { VERSION } from "../base/version.ts";
 import { findTarget, type TargetOptions } from "./find-target.ts";
 import type { Target } from "./target.ts";
 

@@ -1,7 +1,7 @@
 /** Events on nodes. They are a courtesy: rate-limited, never retried, and never in the way. */
-import { messageOf } from "../core/errors.ts";
-import type { NodeView } from "../core/node.ts";
-import type { Logger } from "../telemetry/log.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/log.ts";
+import type { NodeView } from "../model/node.ts";
 import { hasCode, type KubeClient } from "./client.ts";
 import { checkAuthority, type Authority } from "./lease.ts";
 

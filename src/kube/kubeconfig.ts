@@ -5,7 +5,7 @@ import { delimiter, dirname, resolve } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import type { Cluster } from "@kubernetes/client-node/dist/config_types.js";
 import { parse } from "yaml";
-import { messageOf } from "../core/errors.ts";
+import { messageOf } from "../base/errors.ts";
 import type { Target } from "./target.ts";
 
 interface RawKubeconfig {

@@ -2,9 +2,9 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
-import { messageOf } from "../core/errors.ts";
-import type { Logger } from "../telemetry/log.ts";
-import { pause } from "../time/backoff.ts";
+import { pause } from "../base/backoff.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/log.ts";
 import { hasCode, type KubeClient } from "./client.ts";
 
 const DURATION_SECONDS = 15;

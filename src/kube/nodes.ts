@@ -1,7 +1,7 @@
 /** The four verbs on nodes. */
 import { finished } from "node:stream/promises";
-import { conditionalPatch, type Change, type Operation, type Premise } from "../core/edit.ts";
-import type { KubeNode, NodeView } from "../core/node.ts";
+import { conditionalPatch, type Change, type Operation, type Premise } from "../model/changes.ts";
+import type { KubeNode, NodeView } from "../model/node.ts";
 import { ApiError, hasCode, type KubeClient, type Request, type Status } from "./client.ts";
 
 const NODES = "/api/v1/nodes";

@@ -3,9 +3,9 @@ import { readFile } from "node:fs/promises";
 import type { Server } from "node:https";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
-import { messageOf } from "../core/errors.ts";
-import type { Logger } from "../telemetry/log.ts";
-import { pause } from "../time/backoff.ts";
+import { pause } from "../base/backoff.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Logger } from "../base/log.ts";
 
 const POLL_MS = 2_000;
 

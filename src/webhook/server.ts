@@ -2,11 +2,11 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createServer, type Server } from "node:https";
+import { messageOf } from "../base/errors.ts";
+import type { AdmissionOutcome } from "../base/meter.ts";
 import type { Context } from "../controller/context.ts";
-import type { Operation } from "../core/edit.ts";
-import { messageOf } from "../core/errors.ts";
-import type { KubeNode } from "../core/node.ts";
-import type { AdmissionOutcome } from "../telemetry/meter.ts";
+import type { Operation } from "../model/changes.ts";
+import type { KubeNode } from "../model/node.ts";
 import { admit } from "./admit.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
 

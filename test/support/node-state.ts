@@ -1,5 +1,5 @@
 import type { Node } from "../../sandbox/index.ts";
-import { formatTaint } from "../../src/core/taints.ts";
+import { formatTaint } from "../../src/model/taints.ts";
 
 /** A node's taints in kubectl's notation, sorted. */
 export function taintsOf({ spec }: Node): string[] {

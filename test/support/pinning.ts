@@ -1,8 +1,8 @@
 /** What the scenarios of pins share. */
 import { expect, onTestFinished } from "vitest";
 import { NODES, type KubeRequest, type Machine, type Sandbox } from "../../sandbox/index.ts";
-import { CAPACITY_TYPE_LABEL } from "../../src/core/keys.ts";
-import { recordAnnotation } from "../../src/core/record.ts";
+import { CAPACITY_TYPE_LABEL } from "../../src/model/keys.ts";
+import { recordAnnotation } from "../../src/model/record.ts";
 
 export const PIN = "node-restriction.kubernetes.io/database";
 export const ZONE = "topology.kubernetes.io/zone";

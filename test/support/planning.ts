@@ -2,11 +2,11 @@
 import type { Instance } from "@aws-sdk/client-ec2";
 import { stringify } from "yaml";
 import { compileConfig } from "../../src/config/compile.ts";
-import type { Facts } from "../../src/core/facts.ts";
-import { gatherFacts, type Lookups } from "../../src/core/gather.ts";
-import { viewNode, type NodeView, type StringMap } from "../../src/core/node.ts";
-import type { Policy } from "../../src/core/policy.ts";
-import { DEFAULT_GATE_TAINT, type Taint } from "../../src/core/taints.ts";
+import type { Facts } from "../../src/facts/facts.ts";
+import { gatherFacts, type Lookups } from "../../src/facts/gather.ts";
+import { viewNode, type NodeView, type StringMap } from "../../src/model/node.ts";
+import type { Policy } from "../../src/model/policy.ts";
+import { DEFAULT_GATE_TAINT, type Taint } from "../../src/model/taints.ts";
 
 export const NOW = Date.parse("2027-01-01T12:00:00Z");
 export const GATE: Taint = { key: DEFAULT_GATE_TAINT, effect: "NoSchedule" };

@@ -1,0 +1,175 @@
+import { once } from "node:events";
+import type { AddressInfo, Server } from "node:net";
+import { Aws } from "../../aws/lookups.ts";
+import { pause } from "../../base/backoff.ts";
+import { messageOf } from "../../base/errors.ts";
+import { createLogger, type Logger } from "../../base/log.ts";
+import type { Meter } from "../../base/meter.ts";
+import { VERSION } from "../../base/version.ts";
+import { loadConfig, readConfig } from "../../config/load.ts";
+import { watchConfig } from "../../config/watch.ts";
+import { AwsLog } from "../../controller/aws-log.ts";
+import { Controller } from "../../controller/controller.ts";
+import { KubeClient } from "../../kube/client.ts";
+import { LeaseElector } from "../../kube/lease.ts";
+import type { Policy } from "../../model/policy.ts";
+import { leaseName } from "../../permissions/iam.ts";
+import type { WebhookOptions } from "../../webhook/server.ts";
+import type { Address, GlobalOptions } from "../definitions/options.ts";
+import { tuneV8 } from "../tune-v8.ts";
+
+interface RunOptions extends GlobalOptions {
+  once?: boolean;
+  dryRun?: boolean;
+  leaderElect?: boolean;
+  metricsAddress?: Address;
+  webhookAddress?: Address;
+  webhookCertDir?: string;
+}
+
+const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1)$/;
+const TOKEN = /^[\w-]{16,256}$/;
+// Room to finish the writes in flight and release the Lease, inside a pod's 30 s of grace.
+const STOP_LIMIT_SECONDS = 20;
+
+export async function run(options: RunOptions): Promise<void> {
+  const log = createLogger();
+  const stopper = new AbortController();
+  for (const signal of ["SIGTERM", "SIGINT"]) {
+    process.once(signal, () => {
+      log.info({ signal }, "stopping");
+      stopper.abort();
+    });
+  }
+  try {
+    await Promise.race([serve(options, log, stopper.signal), overdue(stopper.signal)]);
+  } catch (error) {
+    for (const line of messageOf(error).split("\n")) log.error(line);
+    process.exitCode = 2;
+  }
+}
+
+/** A hanging credential plugin, for one, does not heed the signal. */
+async function overdue(stop: AbortSignal): Promise<never> {
+  await once(stop, "abort");
+  await pause(STOP_LIMIT_SECONDS * 1000);
+  throw new Error(`a call is still unanswered ${STOP_LIMIT_SECONDS} s after the signal; exiting`);
+}
+
+async function serve(options: RunOptions, log: Logger, stop: AbortSignal): Promise<void> {
+  const { once: isOnce = false, dryRun = false, metricsAddress, webhookAddress } = options;
+  const path = options.config || undefined;
+  const webhook = webhookOptions(options);
+  const meter = metricsAddress && new (await import("../../controller/metrics.ts")).Metrics();
+  const text = await readConfig(path);
+  const policy = await adopt(path, text, log, meter);
+  const kube = await KubeClient.connect(options, meter);
+  const awsLog = new AwsLog(log);
+  const aws = new Aws({ meter, onResult: (action, failure) => awsLog.record(action, failure) });
+  // A dry run takes no Lease: that would be a write, and would unseat a real controller.
+  const elector =
+    options.leaderElect && !dryRun ? new LeaseElector(kube, leaseName(policy), log) : undefined;
+  const controller = new Controller({
+    policy,
+    kube,
+    aws,
+    authority: elector ?? { isHeld: true },
+    log,
+    meter,
+    dryRun,
+    once: isOnce,
+  });
+  tuneV8();
+  log.info({ version: VERSION, config: path, dryRun }, "starting");
+
+  if (webhook && webhookAddress) {
+    const { createWebhookServer } = await import("../../webhook/server.ts");
+    await listen(
+      "webhook",
+      await createWebhookServer(controller.context, webhook, stop),
+      webhookAddress,
+      log,
+    );
+  }
+  if (meter && metricsAddress) {
+    const { createStatusServer } = await import("../../controller/status-server.ts");
+    meter.observe(controller, () => awsLog.lastGoodRead);
+    await listen("metrics", createStatusServer(controller, meter, stop), metricsAddress, log);
+  }
+
+  if (isOnce) {
+    const undone = await controller.runOnce(stop);
+    if (undone.length > 0) throw new Error(`the pass is incomplete: ${undone.join(", ")}`);
+  } else {
+    if (path !== undefined) void followConfig(path, text, controller, stop);
+    const election = elector?.run(stop, () => controller.becameLeader());
+    await controller.run(stop);
+    await election;
+    await elector?.release();
+  }
+  log.info("stopped");
+}
+
+async function adopt(
+  path: string | undefined,
+  text: string,
+  log: Logger,
+  meter: Meter | undefined,
+  current?: Policy,
+): Promise<Policy> {
+  const { policy, warnings } = await loadConfig(path, text, true);
+  if (current && policy.owner !== current.owner)
+    throw new Error("a change of owner needs a restart");
+  for (const warning of warnings) log.warn(warning);
+  meter?.configLoaded(policy.hasTypos ? "warnings" : "ok");
+  return policy;
+}
+
+async function followConfig(
+  path: string,
+  initial: string,
+  controller: Controller,
+  stop: AbortSignal,
+): Promise<void> {
+  const { context } = controller;
+  const { log, meter } = context;
+  for await (const text of watchConfig(path, initial, stop)) {
+    try {
+      if (text instanceof Error) throw text;
+      controller.reload(await adopt(path, text, log, meter, context.policy));
+      log.info({ config: path }, "reloaded the config");
+    } catch (error) {
+      meter?.configLoaded("error");
+      log.error({ error: messageOf(error) }, "keeping the last good config");
+    }
+  }
+}
+
+function webhookOptions({
+  webhookAddress,
+  webhookCertDir: certDir,
+}: RunOptions): WebhookOptions | undefined {
+  if (!webhookAddress && certDir === undefined) return undefined;
+  if (!webhookAddress || certDir === undefined)
+    throw new Error("--webhook-address and --webhook-cert-dir go together");
+  const token = process.env.WEBHOOK_TOKEN?.trim() || undefined;
+  if (token === undefined && !LOOPBACK.test(webhookAddress.host ?? "")) {
+    throw new Error(
+      "off loopback the webhook needs a secret in WEBHOOK_TOKEN, or anyone could read instance facts through it",
+    );
+  }
+  if (token !== undefined && !TOKEN.test(token))
+    throw new Error('WEBHOOK_TOKEN must be 16 to 256 letters, digits, "-" or "_"');
+  return { certDir, token };
+}
+
+async function listen(
+  what: string,
+  server: Server,
+  { host, port }: Address,
+  log: Logger,
+): Promise<void> {
+  await once(server.listen(port, host), "listening");
+  const { address, port: bound } = server.address() as AddressInfo;
+  log.info({ address, port: bound }, `serving ${what}`);
+}

@@ -1,0 +1,114 @@
+/** A compiled config: everything that the planner and the AWS layer need to know of it. */
+import type { NodeGroup } from "../node-groups/schema.ts";
+import type { StringMap } from "./node.ts";
+import type { Outcome, Target } from "./outcome.ts";
+import type { Selector } from "./selector.ts";
+import type { Fields } from "./shapes.ts";
+
+/** The variables of an expression. */
+export interface Scope {
+  instance: Fields;
+  spot: Fields;
+  instanceType: Fields;
+  tags: StringMap;
+  node: { name: string; labels: StringMap; annotations: StringMap };
+  capacityType: string;
+  cluster: string | undefined;
+  /** For `instance.pod-eni-capable`. */
+  machine: { type: string; isWindows: boolean };
+}
+
+export type Keys = ReadonlySet<string> | "all";
+
+/** What a rule reads: top-level fields of each shape, and keys of each map. */
+export type Reads = Partial<Record<Source, Keys>>;
+export type Source =
+  "instance" | "spot" | "instanceType" | "tags" | "labels" | "annotations" | "cluster";
+
+export interface Evaluator {
+  reads: Reads;
+  evaluate(scope: Scope): Outcome;
+}
+
+export interface Rule extends Evaluator {
+  /** A taint's is `KEY:EFFECT`. */
+  key: string;
+  name: string;
+}
+
+export const RESOURCE_KINDS = ["instance", "volumes", "network_interfaces"] as const;
+export type ResourceKind = (typeof RESOURCE_KINDS)[number];
+export type AttachedKind = Exclude<ResourceKind, "instance">;
+
+export interface TagRule extends Rule {
+  resources: readonly ResourceKind[];
+  overwrite: boolean;
+}
+
+export type NodeTarget = Exclude<Target, "tag">;
+
+export interface TagPrefix {
+  tag: string;
+  target: NodeTarget;
+  key: string;
+}
+
+export interface FromTags {
+  lists: boolean;
+  /** cluster-autoscaler's format is two of these. */
+  prefixes: readonly TagPrefix[];
+  allow: readonly string[];
+  evict: boolean;
+}
+
+export interface Pin {
+  key: string;
+  value: string;
+  count: number;
+  selector: Selector;
+  /** NAMESPACE/NAME */
+  claim: string | undefined;
+  spread: string | undefined;
+  graceMs: number;
+}
+
+/** This alone decides which AWS calls are made and which permissions are asked for. */
+export interface Needs {
+  reads: Reads;
+  groupTags: boolean;
+  attached: readonly AttachedKind[];
+}
+
+export interface Policy {
+  labels: readonly Rule[];
+  annotations: readonly Rule[];
+  taints: readonly Rule[];
+  eniConfig: { annotation: string; suffixLabel: string } | undefined;
+  fromTags: FromTags;
+  gate: { taint: string; openAfterMs: number | undefined; configured: boolean };
+  pins: readonly Pin[];
+  ec2Tags: readonly TagRule[];
+  nodeGroups: readonly NodeGroup[];
+  clusterName: string | undefined;
+  owner: string | undefined;
+  nodeSelector: Selector;
+  resyncMs: number;
+  needs: Needs;
+  /** False for a config that is absent, empty or has a typo: none of those may strip a fleet. */
+  prunes: boolean;
+  /** A typo was tolerated, so the config may lack taints that it was meant to have. */
+  hasTypos: boolean;
+}
+
+export function mergeReads(all: readonly Reads[]): Reads {
+  const merged: Reads = {};
+  for (const [source, keys] of all.flatMap((reads) => Object.entries(reads)) as [Source, Keys][]) {
+    const known = merged[source] ?? new Set();
+    merged[source] = keys === "all" || known === "all" ? "all" : new Set([...known, ...keys]);
+  }
+  return merged;
+}
+
+export function includesKey(keys: Keys | undefined, key: string): boolean {
+  return keys === "all" || (keys?.has(key) ?? false);
+}

@@ -1,0 +1,226 @@
+/** The planner's part for `ec2_tags`: what to change on the instance and what is attached to it. */
+import { isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
+import { applyToMap, DROPPED_RULE, RECORD_RULE, type Change } from "../model/changes.ts";
+import { own, type NodeView } from "../model/node.ts";
+import {
+  invalid,
+  settle,
+  type Claim,
+  type Outcome,
+  type Reason,
+  type Skip,
+} from "../model/outcome.ts";
+import {
+  RESOURCE_KINDS,
+  type AttachedKind,
+  type Policy,
+  type ResourceKind,
+  type TagRule,
+} from "../model/policy.ts";
+import { describeUnreadable, formatTagRecord, parseTagRecord, recordTag } from "../model/record.ts";
+import {
+  isOwnershipTag,
+  MAX_TAG_VALUE_LENGTH,
+  MAX_TAGS,
+  metadataTagKeyProblem,
+  tagKeyProblem,
+  tagValueProblem,
+} from "../model/tag-keys.ts";
+import { identityMismatch } from "../rules/proposals.ts";
+import { evaluate, type Sight } from "../rules/scope.ts";
+
+export type TagChange = Change<"tag">;
+
+export interface TagPlan {
+  kind: ResourceKind;
+  id: string;
+  /** The ownership tag's included. */
+  changes: TagChange[];
+  skips: Skip[];
+}
+
+export interface TagStep {
+  action: "create" | "delete";
+  changes: TagChange[];
+}
+
+interface RuleClaim extends Claim {
+  source: TagRule;
+}
+
+export function planTags(sight: Sight, node: NodeView): { plans: TagPlan[]; claims: Claim[] } {
+  const { policy, facts } = sight;
+  const { instance } = facts;
+  if (!instance) return { plans: [], claims: [] };
+  const resources = resourcesOf(facts).filter(
+    ({ kind, resource }) =>
+      policy.ec2Tags.some((rule) => rule.resources.includes(kind)) || hasRecord(policy, resource),
+  );
+  if (resources.length === 0) return { plans: [], claims: [] };
+  if (!isNodeOf(instance, node.name)) {
+    const skips: Skip[] = [{ target: "tag", ...identityMismatch(node, instance.id) }];
+    return { plans: [{ kind: "instance", id: instance.id, changes: [], skips }], claims: [] };
+  }
+
+  const claims = policy.ec2Tags.map((rule): RuleClaim => {
+    const outcome = writable(rule.key, evaluate(rule, sight));
+    return { target: "tag", key: rule.key, rule: rule.name, outcome, source: rule };
+  });
+  const plans = resources.map(({ kind, resource }) => {
+    const applicable = claims
+      .filter(({ source }) => source.resources.includes(kind))
+      .map((claim) =>
+        kind === "instance" && instance.hasMetadataTags ? underMetadataRules(claim) : claim,
+      );
+    return planResource(policy, kind, resource, applicable, policy.prunes && !facts.gap);
+  });
+  return { plans: plans.filter(({ changes, skips }) => changes.length + skips.length > 0), claims };
+}
+
+/** Removes all that the records list from the instance and what is attached to it. */
+export function planTagRemoval(policy: Policy, node: NodeView, facts: Facts): TagPlan[] {
+  if (!facts.instance || !isNodeOf(facts.instance, node.name)) return [];
+  return resourcesOf(facts)
+    .filter(({ resource }) => hasRecord(policy, resource))
+    .map(({ kind, resource }) => planResource(policy, kind, resource, [], true));
+}
+
+export function mayStillBeTagged(policy: Policy, facts: Facts, kind: AttachedKind): boolean {
+  const found = facts.attached?.[kind];
+  // An answer that leaves out a resource says nothing of its tags.
+  if (!found || found.length < (facts.instance?.attachedIds?.[kind].length ?? 0)) return true;
+  return found.some((resource) => hasRecord(policy, resource));
+}
+
+/** The calls that make `changes`. In this order the record lists, at every moment, each tag that we created. */
+export function tagSteps(changes: readonly TagChange[]): TagStep[] {
+  const removals = changes.filter(({ after }) => after === undefined);
+  const steps: TagStep[] = [
+    { action: "delete", changes: removals.filter(({ rule }) => rule !== RECORD_RULE) },
+    { action: "create", changes: changes.filter(({ after }) => after !== undefined) },
+    { action: "delete", changes: removals.filter(({ rule }) => rule === RECORD_RULE) },
+  ];
+  return steps.filter((step) => step.changes.length > 0);
+}
+
+/** The facts once `plan` has been carried out. */
+export function applyTagPlan(facts: Facts, { kind, id, changes }: TagPlan): Facts {
+  const apply = <R extends Resource>(resource: R): R => {
+    if (resource.id !== id) return resource;
+    const tags = applyToMap(resource.tags, changes);
+    const growth = Object.keys(tags).length - Object.keys(resource.tags).length;
+    return { ...resource, tags, tagCount: resource.tagCount + growth };
+  };
+  if (kind === "instance") return { ...facts, instance: facts.instance && apply(facts.instance) };
+  return { ...facts, attached: { ...facts.attached, [kind]: facts.attached?.[kind]?.map(apply) } };
+}
+
+function planResource(
+  policy: Policy,
+  kind: ResourceKind,
+  { id, tags, tagCount }: Resource,
+  claims: readonly RuleClaim[],
+  prunes: boolean,
+): TagPlan {
+  const plan: TagPlan = { kind, id, changes: [], skips: [] };
+  const recordKey = recordTag(policy.owner);
+  const stored = own(tags, recordKey);
+  const recorded = parseTagRecord(stored);
+  if (typeof recorded === "string") {
+    plan.skips.push({
+      target: "tag",
+      reason: "unreadable-record",
+      message: describeUnreadable(recordKey, recorded),
+    });
+    if (recorded === "newer") return plan;
+  }
+  // Whoever can tag the resource can forge the record, so it never covers an ownership tag.
+  const owned = new Set(
+    typeof recorded === "string"
+      ? []
+      : recorded.filter(
+          (key) => Object.hasOwn(tags, key) && !isOwnershipTag(key) && !tagKeyProblem(key),
+        ),
+  );
+
+  const verdicts = settle(claims);
+  for (const key of owned) {
+    const verdict = verdicts.get(key);
+    if (!prunes || verdict?.winner || verdict?.held) continue;
+    plan.changes.push({ target: "tag", key, before: tags[key], rule: DROPPED_RULE });
+    owned.delete(key);
+  }
+  // The record takes a place of its own.
+  let room = MAX_TAGS - tagCount + plan.changes.length - (stored === undefined ? 1 : 0);
+  for (const [key, { winner, skips }] of verdicts) {
+    plan.skips.push(...skips);
+    const before = own(tags, key);
+    if (!winner || winner.value === before) continue;
+    const skip = (reason: Reason, message: string): number =>
+      plan.skips.push({ target: "tag", key, rule: winner.rule, reason, message });
+    const overwrites = claims.some(
+      (claim) => claim.key === key && claim.rule === winner.rule && claim.source.overwrite,
+    );
+
+    if (before !== undefined && !owned.has(key) && !overwrites) {
+      skip(
+        "foreign-tag",
+        `someone else set this tag on the ${NOUNS[kind]}; overwrite: true would replace it`,
+      );
+    } else if (before === undefined && room <= 0) {
+      skip("tag-limit", `the ${NOUNS[kind]} is at EC2's limit of ${MAX_TAGS} tags`);
+    } else if (
+      before === undefined &&
+      (formatTagRecord([...owned, key]) ?? "").length > MAX_TAG_VALUE_LENGTH
+    ) {
+      skip("tag-limit", `${recordKey} has no room to list the key`);
+    } else {
+      plan.changes.push({ target: "tag", key, before, after: winner.value, rule: winner.rule });
+      if (before !== undefined) continue;
+      owned.add(key);
+      room -= 1;
+    }
+  }
+  const record = formatTagRecord(owned);
+  if (record !== stored && (prunes || plan.changes.length > 0)) {
+    plan.changes.push({
+      target: "tag",
+      key: recordKey,
+      before: stored,
+      after: record,
+      rule: RECORD_RULE,
+    });
+  }
+  return plan;
+}
+
+export const NOUNS: Readonly<Record<ResourceKind, string>> = {
+  instance: "instance",
+  volumes: "volume",
+  network_interfaces: "network interface",
+};
+
+function resourcesOf({ instance, attached }: Facts): { kind: ResourceKind; resource: Resource }[] {
+  return RESOURCE_KINDS.flatMap((kind) => {
+    const resources = kind === "instance" ? instance && [instance] : attached?.[kind];
+    return (resources ?? []).map((resource) => ({ kind, resource }));
+  });
+}
+
+function hasRecord(policy: Policy, { tags }: Resource): boolean {
+  return Object.hasOwn(tags, recordTag(policy.owner));
+}
+
+function writable(key: string, outcome: Outcome): Outcome {
+  if (outcome.kind !== "value") return outcome;
+  // Space around a value may not survive the reply's XML, and the tag would then never settle.
+  const value = outcome.value.trim();
+  const [badKey, badValue] = [tagKeyProblem(key), tagValueProblem(value)];
+  if (badKey) return invalid("invalid-key", badKey);
+  return badValue ? invalid("invalid-value", badValue) : { kind: "value", value };
+}
+
+function underMetadataRules(claim: RuleClaim): RuleClaim {
+  const problem = claim.outcome.kind === "value" && metadataTagKeyProblem(claim.key);
+  return problem ? { ...claim, outcome: invalid("invalid-key", problem) } : claim;
+}

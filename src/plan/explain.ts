@@ -1,0 +1,89 @@
+/** One node's plan, told key by key. */
+import { groupBy } from "../base/group-by.ts";
+import { capacityTypeOf, type Facts } from "../facts/facts.ts";
+import { taintValues } from "../model/changes.ts";
+import { own } from "../model/node.ts";
+import { settle, type Claim, type Target } from "../model/outcome.ts";
+import type { Policy } from "../model/policy.ts";
+import type { Data } from "../model/shapes.ts";
+import { compileValue, POD_ENI_PATH } from "../rules/paths.ts";
+import { buildScope, visibleTags } from "../rules/scope.ts";
+import type { NodePlan } from "./fleet.ts";
+
+export interface KeyStory {
+  target: Target;
+  key: string;
+  /** What the rules ask for. Absent: nothing. */
+  value?: string;
+  /** What the node has now. EC2 tags differ by resource, so they have none. */
+  current?: string;
+  /** Whether the node keeps `current` although no rule asks for it. */
+  stays?: boolean;
+  /** Highest precedence first. */
+  rules: { rule: string; says: string }[];
+}
+
+export function explainKeys({ node, claims, changes }: NodePlan): KeyStory[] {
+  const maps = {
+    label: node.labels,
+    annotation: node.annotations,
+    taint: taintValues(node.taints),
+    tag: {},
+  };
+  return [...groupBy(claims, ({ target, key }) => `${target} ${key}`).values()].map((same) => {
+    const [{ target, key }] = same as [Claim];
+    const winner = settle(same).get(key)?.winner;
+    const applied = winner && same.findLast(({ outcome }) => outcome.kind === "value");
+    const rules = same
+      .toReversed()
+      .map((claim) => ({ rule: claim.rule, says: says(claim, claim === applied) }));
+    const current = own<string>(maps[target], key);
+    const isChanged = changes.some((change) => change.target === target && change.key === key);
+    const stays = !winner && current !== undefined && !isChanged;
+    return { target, key, value: winner?.value, current, stays, rules };
+  });
+}
+
+/** Every fact of this node, under the name that a rule would use for it. */
+export function offeredPaths(policy: Policy, facts: Facts): Record<string, string> {
+  const { instance, spot, instanceType } = facts;
+  if (!instance) return {};
+  const tags = visibleTags(policy, facts)?.tags ?? {};
+  const scope = buildScope(policy, facts, tags, { name: "", labels: {}, annotations: {} });
+  const podEni = compileValue(POD_ENI_PATH).evaluate(scope);
+  return Object.fromEntries([
+    ["capacityType", capacityTypeOf(instance)],
+    ...(scope.cluster === undefined ? [] : [["cluster", scope.cluster]]),
+    ...Object.entries(tags).map(([key, value]) => [`tags[${JSON.stringify(key)}]`, value]),
+    ...flatten("instance", { ...instance.fields, Tags: undefined }, (index) => `.${index}`),
+    ...(podEni.kind === "value" ? [[POD_ENI_PATH, podEni.value]] : []),
+    ...flatten(
+      "instance.spot",
+      typeof spot === "object" ? spot : undefined,
+      (index) => `.${index}`,
+    ),
+    ...flatten("instanceType", instanceType, (index) => `[${index}]`),
+  ]);
+}
+
+function says({ outcome }: Claim, isApplied: boolean): string {
+  if (outcome.kind === "value")
+    return isApplied
+      ? "sets it"
+      : `gives ${JSON.stringify(outcome.value)}, but a later rule decides`;
+  return outcome.kind === "unset"
+    ? `sets nothing: ${outcome.message}`
+    : `skipped: ${outcome.message} [${outcome.reason}]`;
+}
+
+function flatten(
+  path: string,
+  data: Data | undefined,
+  position: (index: string) => string,
+): string[][] {
+  if (data === undefined) return [];
+  if (typeof data !== "object") return [[path, String(data)]];
+  return Object.entries(data).flatMap(([step, child]) =>
+    flatten(path + (Array.isArray(data) ? position(step) : `.${step}`), child as Data, position),
+  );
+}

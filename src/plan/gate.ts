@@ -1,0 +1,65 @@
+/** Whether the startup gate opens, and if not, why. */
+import type { Change, Premise } from "../model/changes.ts";
+import { own, type NodeView } from "../model/node.ts";
+import type { Claim, Skip } from "../model/outcome.ts";
+import { taintId } from "../model/taints.ts";
+import { isGated, type Situation } from "../rules/proposals.ts";
+import { isUninitialized } from "../rules/scope.ts";
+
+export interface GateDecision {
+  changes: Change[];
+  skips: Skip[];
+  /** When `open_after` will open a gate that stays for now. */
+  opensAt?: number;
+}
+
+/** `skips` are those of the node's labels, annotations and taints: pins and EC2 tags never count. */
+export function decideGate(situation: Situation, skips: readonly Skip[]): GateDecision {
+  const { policy, node, now } = situation;
+  if (!isGated(policy, node)) return { changes: [], skips: [] };
+
+  const { taint, openAfterMs } = policy.gate;
+  const hasDeadline = openAfterMs !== undefined && node.createdAt !== undefined && !policy.hasTypos;
+  const opensAt = hasDeadline ? (node.createdAt ?? 0) + openAfterMs : undefined;
+  const message = whyHeld(situation, skips);
+  if (message && (opensAt === undefined || now < opensAt)) {
+    return {
+      changes: [],
+      skips: [{ target: "taint", key: taint, rule: "gate", reason: "gate-held", message }],
+      opensAt,
+    };
+  }
+  const rule = message ? "gate.open_after" : "gate";
+  const changes = node.taints
+    .filter(({ key }) => key === taint)
+    .map((gate): Change => ({
+      target: "taint",
+      key: taintId(gate),
+      before: gate.value ?? "",
+      rule,
+    }));
+  return { changes, skips: [] };
+}
+
+/** The gate must not open if another writer removes one of these between our read and our write. */
+export function keysInPlace(node: NodeView, claims: readonly Claim[]): Premise[] {
+  return claims.flatMap(({ target, key, outcome }) => {
+    if (outcome.kind !== "value" || (target !== "label" && target !== "annotation")) return [];
+    const before = own(target === "label" ? node.labels : node.annotations, key);
+    return before === outcome.value ? [{ target, key, before }] : [];
+  });
+}
+
+function whyHeld({ policy, node, facts }: Situation, skips: readonly Skip[]): string | undefined {
+  if (policy.hasTypos) return "the config has warnings";
+  if (typeof node.instance === "string") return "the node has no EC2 instance to read";
+  if (!facts.instance || facts.gap) return "the instance's facts are unknown";
+  if (isUninitialized(node)) return "the cloud controller has not initialized the node";
+  const missing = skips.find(
+    ({ target, reason }) =>
+      target === "taint" ||
+      reason === "left-to-controller" ||
+      (reason === "label-pending" && node.createdAt === undefined),
+  );
+  return missing && `the ${missing.target} ${missing.key} is not in place`;
+}

@@ -1,0 +1,249 @@
+/** The one planner. The controller, the webhook, `plan` and `explain` all call it. */
+import type { Facts } from "../facts/facts.ts";
+import {
+  applyToMap,
+  DROPPED_RULE,
+  recordChange,
+  splitTaintId,
+  type Change,
+  type Premise,
+} from "../model/changes.ts";
+import { own, type NodeView, type StringMap } from "../model/node.ts";
+import { settle, type Claim, type Skip, type Verdict, type Warning } from "../model/outcome.ts";
+import type { NodeTarget, Policy } from "../model/policy.ts";
+import {
+  describeUnreadable,
+  isRecordKey,
+  readNodeRecord,
+  recordAnnotation,
+  type NodeRecord,
+} from "../model/record.ts";
+import { matchesSelector } from "../model/selector.ts";
+import { isSystemTaint } from "../model/taints.ts";
+import { Claims, isInService, type Situation } from "../rules/proposals.ts";
+import { gapOf, labelsToCome } from "../rules/scope.ts";
+import { mayStillBeTagged, planTags, type TagPlan } from "./ec2-tags.ts";
+import { decideGate, keysInPlace } from "./gate.ts";
+
+// Kubernetes allows 256 KiB of annotations in all. The rest is room for the record.
+const MAX_ANNOTATION_BYTES = 224 * 1024;
+
+export interface Plan {
+  /** One patch makes all of these, the ownership record's included. */
+  changes: Change[];
+  /** Keys that the patch leaves alone, but must find unchanged. */
+  premises: Premise[];
+  tags: TagPlan[];
+  skips: Skip[];
+  warnings: Warning[];
+  /** What each rule said, lowest precedence first. */
+  claims: Claim[];
+  /** When the plan will differ by the passing of time alone. */
+  recheckAt?: number;
+}
+
+export function isManaged(policy: Policy, node: NodeView): boolean {
+  if (policy.nodeSelector.length === 0) return true;
+  const toCome = labelsToCome(node);
+  return (
+    matchesSelector(policy.nodeSelector, node.labels) &&
+    !policy.nodeSelector.some(({ key }) => toCome.has(key))
+  );
+}
+
+export function planNode(policy: Policy, node: NodeView, facts: Facts, now: number): Plan {
+  const { record, unreadable } = readNodeRecord(node, policy.owner);
+  const situation: Situation = { policy, node, facts, now, record };
+  const plan: Plan = { changes: [], premises: [], tags: [], skips: [], warnings: [], claims: [] };
+  const managed = isManaged(policy, node);
+
+  let next = record;
+  if (managed && typeof node.instance === "string") plan.skips.push(whyNoInstance(node.instance));
+  else if (managed) next = planRules(situation, plan);
+  next = dropFormerPins(situation, next, plan);
+
+  if (managed) {
+    const gate = decideGate(situation, plan.skips);
+    plan.changes.push(...gate.changes);
+    if (gate.changes.length > 0) plan.premises = keysInPlace(node, plan.claims);
+    plan.skips.push(...gate.skips);
+    plan.recheckAt = gate.opensAt;
+    if (unreadable) {
+      const message = describeUnreadable(recordAnnotation(policy.owner), unreadable);
+      plan.skips.push({ reason: "unreadable-record", message });
+    }
+  }
+  plan.skips.push(...plan.tags.flatMap(({ skips }) => skips));
+  if (next !== record && unreadable !== "newer")
+    plan.changes.push(...recordChange(node, policy.owner, next));
+  return plan;
+}
+
+/** Adds what the rules ask for to `plan`, and returns the record that goes with it. */
+function planRules(situation: Situation, plan: Plan): NodeRecord {
+  const { policy, node, facts, record } = situation;
+  const isComplete = facts.instance !== undefined && !facts.gap;
+  if (!isComplete) plan.skips.push(gapOf(facts));
+  const claims = new Claims(situation);
+
+  const converge = (target: NodeTarget, owned: readonly string[]): Converged => {
+    const made = claims.on(target);
+    const current = claims.current(target);
+    const verdicts = settle(made);
+    if (target === "annotation") fitAnnotations(verdicts, current);
+    const result = diff(target, verdicts, current, owned, policy.prunes && isComplete);
+    plan.claims.push(...made);
+    plan.changes.push(...result.changes);
+    for (const { skips } of verdicts.values()) {
+      // The gap is reported once, above, and not again for each key that it holds up.
+      plan.skips.push(
+        ...skips.filter(({ message }) => isComplete || message !== gapOf(facts).message),
+      );
+    }
+    return result;
+  };
+
+  const isPin = (key: string): boolean => policy.pins.some((pin) => pin.key === key);
+  const labels = converge(
+    "label",
+    [...record.labels, ...record.pins].filter((key) => !isPin(key)),
+  );
+  claims.labelsSettled(applyToMap(node.labels, labels.changes), labels.verdicts);
+  const annotations = converge(
+    "annotation",
+    record.annotations.filter((key) => !isRecordKey(key)),
+  );
+  const taints = converge(
+    "taint",
+    record.taints.filter((id) => isRemovableTaint(policy, id)),
+  );
+
+  const tags = planTags(claims.sight, node);
+  plan.claims.push(...tags.claims);
+  plan.tags = tags.plans;
+  plan.warnings = [...claims.warnings, ...consequences(situation, plan.changes)];
+  const isFormerPin = (key: string): boolean =>
+    record.pins.includes(key) && !labels.verdicts.get(key)?.winner;
+  return {
+    labels: [...labels.owned.filter((key) => !isFormerPin(key)), ...record.labels.filter(isPin)],
+    annotations: annotations.owned,
+    taints: taints.owned.filter((id) => isRemovableTaint(policy, id)),
+    pins: record.pins.filter(
+      (key) => isPin(key) || (isFormerPin(key) && labels.owned.includes(key)),
+    ),
+    tagged: [
+      ...policy.needs.attached,
+      ...record.tagged.filter((kind) => mayStillBeTagged(policy, facts, kind)),
+    ],
+  };
+}
+
+interface Converged {
+  changes: Change[];
+  owned: string[];
+  verdicts: ReadonlyMap<string, Verdict>;
+}
+
+/** A key that we create becomes ours. One that was there before is set, and never removed. */
+function diff(
+  target: NodeTarget,
+  verdicts: ReadonlyMap<string, Verdict>,
+  current: StringMap,
+  ownedBefore: readonly string[],
+  prunes: boolean,
+): Converged {
+  const changes: Change[] = [];
+  const owned = new Set(ownedBefore.filter((key) => Object.hasOwn(current, key)));
+  for (const key of owned) {
+    const verdict = verdicts.get(key);
+    // A taint whose effect is misspelt holds its key under every effect.
+    const isHeld =
+      verdict?.held || (target === "taint" && verdicts.get(splitTaintId(key).key)?.held);
+    if (!prunes || verdict?.winner || isHeld) continue;
+    changes.push({ target, key, before: current[key], rule: DROPPED_RULE });
+    owned.delete(key);
+  }
+  for (const [key, { winner }] of verdicts) {
+    const before = own(current, key);
+    if (!winner || winner.value === before) continue;
+    changes.push({ target, key, before, after: winner.value, rule: winner.rule });
+    if (before === undefined) owned.add(key);
+  }
+  return { changes, owned: [...owned], verdicts };
+}
+
+/** Pins depend on neither AWS nor `node_selector`, so neither does the removal of a dropped one. */
+function dropFormerPins({ policy, node }: Situation, record: NodeRecord, plan: Plan): NodeRecord {
+  const former = record.pins.filter((key) => !policy.pins.some((pin) => pin.key === key));
+  const dropped = former.filter((key) => !policy.labels.some((rule) => rule.key === key));
+  if (!policy.prunes || dropped.length === 0) return record;
+  for (const key of new Set(dropped)) {
+    const before = own(node.labels, key);
+    if (before !== undefined)
+      plan.changes.push({ target: "label", key, before, rule: DROPPED_RULE });
+  }
+  return { ...record, pins: record.pins.filter((key) => !dropped.includes(key)) };
+}
+
+/** An annotation that would get the whole patch rejected costs only itself. */
+function fitAnnotations(verdicts: Map<string, Verdict>, current: StringMap): void {
+  const size = (key: string, value: string | undefined): number =>
+    value === undefined ? 0 : Buffer.byteLength(key) + Buffer.byteLength(value);
+  let total: number | undefined;
+  for (const [key, verdict] of verdicts) {
+    const growth = verdict.winner
+      ? size(key, verdict.winner.value) - size(key, own(current, key))
+      : 0;
+    if (growth <= 0) continue;
+    total ??= Object.entries(current).reduce(
+      (sum, [name, value]) => sum + (isRecordKey(name) ? 0 : size(name, value)),
+      0,
+    );
+    if (total + growth <= MAX_ANNOTATION_BYTES) total += growth;
+    else {
+      const message = "the node's annotations would come too close to Kubernetes' limit of 256 KiB";
+      const skip: Skip = {
+        target: "annotation",
+        key,
+        rule: verdict.winner?.rule,
+        reason: "invalid-value",
+        message,
+      };
+      verdicts.set(key, { undecided: false, held: true, skips: [skip] });
+    }
+  }
+}
+
+function consequences(situation: Situation, changes: readonly Change[]): Warning[] {
+  if (!isInService(situation)) return [];
+  return changes.flatMap(({ target, key, after }): Warning[] => {
+    if (target === "taint" && after !== undefined && key.endsWith(":NoExecute")) {
+      return [
+        {
+          kind: "evicts-pods",
+          message: `the taint ${key} evicts running pods that do not tolerate it`,
+        },
+      ];
+    }
+    if (target === "annotation" && key === situation.policy.eniConfig?.annotation) {
+      const message =
+        "the ENIConfig changes on a running node; its existing ENIs keep the old subnet";
+      return [{ kind: "eni-config", message }];
+    }
+    return [];
+  });
+}
+
+function isRemovableTaint(policy: Policy, id: string): boolean {
+  const { key } = splitTaintId(id);
+  return !isSystemTaint(key) && key !== policy.gate.taint;
+}
+
+function whyNoInstance(why: string): Skip {
+  if (why === "no-provider-id") return { reason: why, message: "the node has no providerID yet" };
+  return {
+    reason: "not-ec2",
+    message:
+      why === "fargate" ? "a Fargate node has no instance" : "the node is not an EC2 instance",
+  };
+}
