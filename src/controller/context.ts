@@ -2,7 +2,7 @@ import type { Aws } from "../aws/lookups.ts";
 import type { Logger } from "../base/log.ts";
 import type { Meter } from "../base/meter.ts";
 import type { KubeClient } from "../kube/client.ts";
-import type { Authority } from "../kube/lease.ts";
+import type { Leadership } from "../kube/lease.ts";
 import type { Policy } from "../model/policy.ts";
 
 /** What every part of the controller shares. */
@@ -11,7 +11,7 @@ export interface Context {
   policy: Policy;
   readonly kube: KubeClient;
   readonly aws: Aws;
-  readonly authority: Authority;
+  readonly leadership: Leadership;
   readonly log: Logger;
   readonly meter: Meter | undefined;
   readonly dryRun: boolean;

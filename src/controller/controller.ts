@@ -2,16 +2,16 @@
 import { backoffMs, pause } from "../base/backoff.ts";
 import { messageOf } from "../base/errors.ts";
 import { isTransient, retryAfterOf } from "../kube/client.ts";
-import { NodeFollower, type GiveWay } from "../kube/informer.ts";
+import { NodeInformer, type Backpressure } from "../kube/informer.ts";
 import type { Policy } from "../model/policy.ts";
 import { mayRetry, type Context } from "./context.ts";
-import { FactKeeper } from "./fact-cache.ts";
-import { Fleet, type Tracked } from "./node-cache.ts";
-import { Reconciler } from "./node-reconciler.ts";
+import { FactCache } from "./fact-cache.ts";
+import { NodeCache, type CachedNode } from "./node-cache.ts";
+import { NodeReconciler } from "./node-reconciler.ts";
 import { NodeWriter } from "./node-writer.ts";
-import { PinKeeper } from "./pin-reconciler.ts";
+import { PinReconciler } from "./pin-reconciler.ts";
 import { Reporter } from "./reporter.ts";
-import { TagKeeper } from "./tag-reconciler.ts";
+import { TagReconciler } from "./tag-reconciler.ts";
 
 const IDLE_POLL_MS = 10;
 const MAX_BACKLOG = 400;
@@ -22,44 +22,44 @@ const STUCK_AFTER_MS = 5 * 60_000;
 
 export class Controller {
   readonly context: Context;
-  readonly fleet: Fleet;
-  readonly pins: PinKeeper;
-  readonly follower: NodeFollower;
-  readonly #facts: FactKeeper;
-  readonly #tags: TagKeeper;
-  readonly #reconciler: Reconciler;
+  readonly nodes: NodeCache;
+  readonly pins: PinReconciler;
+  readonly informer: NodeInformer;
+  readonly #facts: FactCache;
+  readonly #tags: TagReconciler;
+  readonly #reconciler: NodeReconciler;
   readonly #reporter: Reporter;
   #resyncTimer: NodeJS.Timeout | undefined;
 
   constructor(context: Context) {
-    const enqueue = (tracked: Tracked): void => this.#reconciler.enqueue(tracked);
+    const enqueue = (cached: CachedNode): void => this.#reconciler.enqueue(cached);
     this.context = context;
-    this.fleet = new Fleet({
-      changed: (tracked, before) => {
-        enqueue(tracked);
-        this.pins.nodeChanged(tracked.node, before);
+    this.nodes = new NodeCache({
+      changed: (cached, before) => {
+        enqueue(cached);
+        this.pins.nodeChanged(cached.node, before);
       },
-      removed: (tracked) => {
-        for (const part of [this.#facts, this.#tags, this.#reconciler]) part.forget(tracked);
-        this.pins.nodeChanged(tracked.node, undefined);
+      removed: (cached) => {
+        for (const part of [this.#facts, this.#tags, this.#reconciler]) part.forget(cached);
+        this.pins.nodeChanged(cached.node, undefined);
       },
       synced: () => {
-        context.log.info({ nodes: this.fleet.size, server: context.kube.server }, "watching nodes");
+        context.log.info({ nodes: this.nodes.size, server: context.kube.server }, "watching nodes");
         this.pins.wakeAll();
       },
     });
-    const writer = new NodeWriter(context, this.fleet);
-    this.follower = new NodeFollower(context.kube, this.fleet, this.#giveWay, context.log);
-    this.pins = new PinKeeper(context, this.fleet, writer);
-    this.#facts = new FactKeeper(context, enqueue);
-    this.#tags = new TagKeeper(context, this.#facts, enqueue);
+    const writer = new NodeWriter(context, this.nodes);
+    this.informer = new NodeInformer(context.kube, this.nodes, this.#backpressure, context.log);
+    this.pins = new PinReconciler(context, this.nodes, writer);
+    this.#facts = new FactCache(context, enqueue);
+    this.#tags = new TagReconciler(context, this.#facts, enqueue);
     this.#reporter = new Reporter(context);
-    this.#reconciler = new Reconciler(context, {
+    this.#reconciler = new NodeReconciler(context, {
       facts: this.#facts,
       tags: this.#tags,
       writer,
       reporter: this.#reporter,
-      onWritten: (tracked, before) => this.pins.nodeChanged(tracked.node, before),
+      onWritten: (cached, before) => this.pins.nodeChanged(cached.node, before),
     });
   }
 
@@ -67,7 +67,7 @@ export class Controller {
   get isStuck(): boolean {
     const { queue } = this.#reconciler;
     const lastAlive = Math.min(
-      this.follower.lastActivity,
+      this.informer.lastActivity,
       queue.size > 0 ? queue.lastProgress : Infinity,
     );
     return performance.now() - lastAlive > STUCK_AFTER_MS;
@@ -81,7 +81,7 @@ export class Controller {
   async run(stop: AbortSignal): Promise<void> {
     this.#scheduleResync();
     void this.pins.claims.run(stop);
-    await this.follower.run(stop);
+    await this.informer.run(stop);
     await this.#drain();
   }
 
@@ -113,11 +113,11 @@ export class Controller {
   reload(policy: Policy): void {
     this.context.policy = policy;
     this.context.aws.forget();
-    this.fleet.stopPretending();
-    for (const tracked of this.fleet.all()) {
+    this.nodes.stopPretending();
+    for (const cached of this.nodes.all()) {
       // They were trimmed to what the old policy read.
-      tracked.facts = undefined;
-      this.#reconciler.enqueue(tracked);
+      cached.facts = undefined;
+      this.#reconciler.enqueue(cached);
     }
     this.#scheduleResync();
     void this.pins.claims.refresh();
@@ -127,11 +127,11 @@ export class Controller {
   becameLeader(): void {
     const { policy } = this.context;
     // A standby's watch may lag, and a pin must not be added on the word of a stale copy.
-    if (policy.pins.length > 0) this.follower.relist();
-    for (const tracked of this.fleet.all()) {
+    if (policy.pins.length > 0) this.informer.relist();
+    for (const cached of this.nodes.all()) {
       // The last leader has written tags since we read them.
-      if (policy.ec2Tags.length > 0) this.#facts.invalidate(tracked);
-      this.#reconciler.enqueue(tracked);
+      if (policy.ec2Tags.length > 0) this.#facts.invalidate(cached);
+      this.#reconciler.enqueue(cached);
     }
   }
 
@@ -139,8 +139,8 @@ export class Controller {
    * A first list that runs far ahead of the writes only fills memory, and the watch after it starts
    * by replaying those writes. But work that is slow or stuck must not keep new nodes unseen.
    */
-  readonly #giveWay: GiveWay = async (isLastPage, signal) => {
-    if (this.fleet.hasEverSynced) return;
+  readonly #backpressure: Backpressure = async (isLastPage, signal) => {
+    if (this.nodes.hasEverSynced) return;
     const { queue } = this.#reconciler;
     const [room, maxMs] = isLastPage ? [0, 2 * PAGE_PAUSE_MS] : [MAX_BACKLOG, PAGE_PAUSE_MS];
     const start = performance.now();
@@ -154,14 +154,14 @@ export class Controller {
     clearInterval(this.#resyncTimer);
     this.#resyncTimer = setInterval(() => {
       this.context.aws.forget();
-      for (const tracked of this.fleet.all()) this.#facts.refresh(tracked);
+      for (const cached of this.nodes.all()) this.#facts.refresh(cached);
     }, this.context.policy.resyncMs);
   }
 
   async #listWithRetries(stop: AbortSignal): Promise<void> {
     for (let failures = 1; !stop.aborted; failures++) {
       try {
-        await this.follower.list(stop);
+        await this.informer.list(stop);
         return;
       } catch (error) {
         if (stop.aborted) return;

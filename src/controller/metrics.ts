@@ -74,9 +74,9 @@ export class Metrics implements Meter {
 
   /** Gauges are worked out when they are scraped, so that they cost nothing in between. */
   observe(controller: Controller, lastGoodAwsRead: () => number): void {
-    const { context, fleet, pins, follower } = controller;
+    const { context, nodes, pins, informer } = controller;
     const gated = (): number[] =>
-      [...fleet.all()]
+      [...nodes.all()]
         .filter(({ node, state }) => state !== "unmanaged" && isGated(context.policy, node))
         .map(({ node }) => node.createdAt ?? Date.now());
 
@@ -84,7 +84,7 @@ export class Metrics implements Meter {
       tally(
         "state",
         STATES,
-        [...fleet.all()].map(({ state }) => state),
+        [...nodes.all()].map(({ state }) => state),
       ),
     );
     this.#gauge("gated_nodes", "Nodes that have the gate taint.", [], () => [[{}, gated().length]]);
@@ -104,7 +104,7 @@ export class Metrics implements Meter {
     );
     // Only the leader keeps these two up to date, and a former leader's must not page anyone.
     this.#gauge("skips", "Keys and nodes that are being skipped now.", ["reason"], () => {
-      const skippers = context.authority.isHeld ? [...fleet.all(), ...pins.plans.values()] : [];
+      const skippers = context.leadership.isLeader ? [...nodes.all(), ...pins.plans.values()] : [];
       const skips = skippers.flatMap((each) => each.skips);
       return tally(
         "reason",
@@ -116,14 +116,14 @@ export class Metrics implements Meter {
       "ec2_tags_failing_nodes",
       "Nodes for which a tag write has failed and not yet succeeded.",
       [],
-      () => [[{}, context.authority.isHeld ? controller.failingTagWrites : 0]],
+      () => [[{}, context.leadership.isLeader ? controller.failingTagWrites : 0]],
     );
     this.#gauge(
       "last_sync_timestamp_seconds",
       "When a source last answered, or 0.",
       ["source"],
       () => [
-        [{ source: "kubernetes" }, follower.lastContact / 1000],
+        [{ source: "kubernetes" }, informer.lastContact / 1000],
         [{ source: "aws" }, lastGoodAwsRead() / 1000],
       ],
     );
@@ -134,7 +134,7 @@ export class Metrics implements Meter {
       [{}, Number(this.#hasConfigErrors)],
     ]);
     this.#gauge("leader", "1 on the replica that may write.", [], () => [
-      [{}, Number(context.authority.isHeld)],
+      [{}, Number(context.leadership.isLeader)],
     ]);
   }
 

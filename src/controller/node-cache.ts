@@ -13,7 +13,7 @@ import { formatTaint } from "../model/taints.ts";
 export const STATES = ["pending", "settled", "waiting", "failing", "skipped", "unmanaged"] as const;
 export type State = (typeof STATES)[number];
 
-export interface Tracked {
+export interface CachedNode {
   node: NodeView;
   /** In a dry run, the node as it really is; `node` is then as it would be. */
   actual: NodeView | undefined;
@@ -29,21 +29,21 @@ export interface Tracked {
   epoch: number;
 }
 
-export interface FleetListener {
-  changed(tracked: Tracked, before: NodeView | undefined): void;
-  removed(tracked: Tracked): void;
+export interface NodeListener {
+  changed(cached: CachedNode, before: NodeView | undefined): void;
+  removed(cached: CachedNode): void;
   synced(): void;
 }
 
-export class Fleet implements NodeSink {
+export class NodeCache implements NodeSink {
   /** Whether a list has finished and no other has begun. */
   isSynced = false;
   hasEverSynced = false;
-  readonly #listener: FleetListener;
-  readonly #nodes = new Map<string, Tracked>();
+  readonly #listener: NodeListener;
+  readonly #nodes = new Map<string, CachedNode>();
   #epoch = 0;
 
-  constructor(listener: FleetListener) {
+  constructor(listener: NodeListener) {
     this.#listener = listener;
   }
 
@@ -51,11 +51,11 @@ export class Fleet implements NodeSink {
     return this.#nodes.size;
   }
 
-  all(): IterableIterator<Tracked> {
+  all(): IterableIterator<CachedNode> {
     return this.#nodes.values();
   }
 
-  get(name: string): Tracked | undefined {
+  get(name: string): CachedNode | undefined {
     return this.#nodes.get(name);
   }
 
@@ -65,7 +65,7 @@ export class Fleet implements NodeSink {
   }
 
   listFinished(names: ReadonlySet<string>): void {
-    for (const [name, tracked] of this.#nodes) if (!names.has(name)) this.drop(tracked);
+    for (const [name, cached] of this.#nodes) if (!names.has(name)) this.drop(cached);
     this.isSynced = this.hasEverSynced = true;
     this.#listener.synced();
   }
@@ -79,7 +79,7 @@ export class Fleet implements NodeSink {
     if (known?.node.uid === node.uid) return this.#update(known, node);
 
     if (known) this.drop(known);
-    const tracked: Tracked = {
+    const cached: CachedNode = {
       node,
       actual: undefined,
       facts: undefined,
@@ -90,8 +90,8 @@ export class Fleet implements NodeSink {
       isGone: false,
       epoch: this.#epoch,
     };
-    this.#nodes.set(node.name, tracked);
-    this.#listener.changed(tracked, undefined);
+    this.#nodes.set(node.name, cached);
+    this.#listener.changed(cached, undefined);
   }
 
   remove({ metadata }: KubeNode): void {
@@ -99,41 +99,41 @@ export class Fleet implements NodeSink {
     if (known && known.node.uid === metadata.uid) this.drop(known);
   }
 
-  drop(tracked: Tracked): void {
-    if (tracked.isGone) return;
-    tracked.isGone = true;
-    this.#nodes.delete(tracked.node.name);
-    this.#listener.removed(tracked);
+  drop(cached: CachedNode): void {
+    if (cached.isGone) return;
+    cached.isGone = true;
+    this.#nodes.delete(cached.node.name);
+    this.#listener.removed(cached);
   }
 
   /** Takes in our own write ahead of the watch, so that nothing is planned on the node as it was. */
-  written(tracked: Tracked, changes: readonly Change[], resourceVersion: string): void {
-    if (!isOlder(tracked.node.resourceVersion, resourceVersion)) return;
-    tracked.node = { ...applyChanges(tracked.node, changes), resourceVersion };
-    tracked.epoch = this.#epoch;
+  written(cached: CachedNode, changes: readonly Change[], resourceVersion: string): void {
+    if (!isOlder(cached.node.resourceVersion, resourceVersion)) return;
+    cached.node = { ...applyChanges(cached.node, changes), resourceVersion };
+    cached.epoch = this.#epoch;
   }
 
-  pretend(tracked: Tracked, changes: readonly Change[]): void {
-    tracked.actual ??= tracked.node;
-    tracked.node = applyChanges(tracked.node, changes);
+  pretend(cached: CachedNode, changes: readonly Change[]): void {
+    cached.actual ??= cached.node;
+    cached.node = applyChanges(cached.node, changes);
   }
 
   stopPretending(): void {
-    for (const tracked of this.all())
-      [tracked.node, tracked.actual] = [tracked.actual ?? tracked.node, undefined];
+    for (const cached of this.all())
+      [cached.node, cached.actual] = [cached.actual ?? cached.node, undefined];
   }
 
-  #update(tracked: Tracked, node: NodeView): void {
-    const before = tracked.node;
-    tracked.epoch = this.#epoch;
-    if (isSameButForVersion(tracked.actual ?? before, node)) {
+  #update(cached: CachedNode, node: NodeView): void {
+    const before = cached.node;
+    cached.epoch = this.#epoch;
+    if (isSameButForVersion(cached.actual ?? before, node)) {
       before.resourceVersion = node.resourceVersion;
       // Their order and timestamps mean nothing to a plan, but a patch tests the list exactly.
-      if (!tracked.actual && node.taints.length > 0) before.taints = node.taints;
+      if (!cached.actual && node.taints.length > 0) before.taints = node.taints;
       return;
     }
-    [tracked.node, tracked.actual] = [node, undefined];
-    this.#listener.changed(tracked, before);
+    [cached.node, cached.actual] = [node, undefined];
+    this.#listener.changed(cached, before);
   }
 }
 

@@ -7,34 +7,34 @@ import type { NodeView } from "../model/node.ts";
 import { isManaged, planNode } from "../plan/node.ts";
 import { isGated } from "../rules/proposals.ts";
 import { mayRetry, type Context } from "./context.ts";
-import type { FactKeeper } from "./fact-cache.ts";
-import type { State, Tracked } from "./node-cache.ts";
+import type { FactCache } from "./fact-cache.ts";
+import type { State, CachedNode } from "./node-cache.ts";
 import type { NodeWriter } from "./node-writer.ts";
 import type { Reporter } from "./reporter.ts";
-import type { TagKeeper } from "./tag-reconciler.ts";
+import type { TagReconciler } from "./tag-reconciler.ts";
 
 const CONCURRENCY = 32;
 const REPLANS_BEFORE_BACKOFF = 8;
 const RECHECK_STEP_MS = 200;
 
 export interface Parts {
-  facts: FactKeeper;
-  tags: TagKeeper;
+  facts: FactCache;
+  tags: TagReconciler;
   writer: NodeWriter;
   reporter: Reporter;
   /** Our own writes do not come back through the watch as changes. */
-  onWritten(tracked: Tracked, before: NodeView): void;
+  onWritten(cached: CachedNode, before: NodeView): void;
 }
 
-export class Reconciler {
-  readonly queue = new WorkQueue<Tracked>(CONCURRENCY, (tracked) => this.#attempt(tracked));
+export class NodeReconciler {
+  readonly queue = new WorkQueue<CachedNode>(CONCURRENCY, (cached) => this.#attempt(cached));
   /** Nodes whose last write failed, with how many times in a row. */
-  readonly failures = new Map<Tracked, number>();
+  readonly failures = new Map<CachedNode, number>();
   readonly #context: Context;
   readonly #parts: Parts;
-  readonly #retries = new RetrySchedule<Tracked>((tracked) => this.enqueue(tracked));
-  readonly #rechecks = new RetrySchedule<Tracked>((tracked) => this.enqueue(tracked));
-  readonly #planned = new WeakSet<Tracked>();
+  readonly #retries = new RetrySchedule<CachedNode>((cached) => this.enqueue(cached));
+  readonly #rechecks = new RetrySchedule<CachedNode>((cached) => this.enqueue(cached));
+  readonly #planned = new WeakSet<CachedNode>();
 
   constructor(context: Context, parts: Parts) {
     this.#context = context;
@@ -45,97 +45,89 @@ export class Reconciler {
     return this.queue.size === 0 && this.#retries.size === 0;
   }
 
-  enqueue(tracked: Tracked): void {
-    if (tracked.isGone || this.#retries.has(tracked) || this.#parts.facts.isAwaited(tracked))
-      return;
-    this.queue.add(tracked, tracked.isJoining || isGated(this.#context.policy, tracked.node));
+  enqueue(cached: CachedNode): void {
+    if (cached.isGone || this.#retries.has(cached) || this.#parts.facts.isAwaited(cached)) return;
+    this.queue.add(cached, cached.isJoining || isGated(this.#context.policy, cached.node));
   }
 
-  forget(tracked: Tracked): void {
-    this.#retries.cancel(tracked);
-    this.#rechecks.cancel(tracked);
-    this.failures.delete(tracked);
+  forget(cached: CachedNode): void {
+    this.#retries.cancel(cached);
+    this.#rechecks.cancel(cached);
+    this.failures.delete(cached);
   }
 
-  async #attempt(tracked: Tracked): Promise<void> {
-    if (this.#retries.has(tracked)) return;
+  async #attempt(cached: CachedNode): Promise<void> {
+    if (this.#retries.has(cached)) return;
     try {
-      for (let replans = 0; !(await this.#reconcile(tracked)); replans++) {
+      for (let replans = 0; !(await this.#reconcile(cached)); replans++) {
         if (replans === REPLANS_BEFORE_BACKOFF)
           throw new Error("the node keeps changing between our read and our write");
       }
-      this.failures.delete(tracked);
+      this.failures.delete(cached);
     } catch (error) {
       // Whoever leads next plans every node again.
-      if (tracked.isGone || !this.#context.authority.isHeld) return;
-      const failures = (this.failures.get(tracked) ?? 0) + 1;
-      this.failures.set(tracked, failures);
-      tracked.state = "failing";
+      if (cached.isGone || !this.#context.leadership.isLeader) return;
+      const failures = (this.failures.get(cached) ?? 0) + 1;
+      this.failures.set(cached, failures);
+      cached.state = "failing";
       this.#context.log[failures === 1 ? "warn" : "debug"](
-        { node: tracked.node.name, error: messageOf(error) },
+        { node: cached.node.name, error: messageOf(error) },
         "cannot update node",
       );
       if (mayRetry(this.#context, failures))
-        this.#retries.add(tracked, failures - 1, retryAfterOf(error));
+        this.#retries.add(cached, failures - 1, retryAfterOf(error));
     }
   }
 
   /** Gives false where the node changed under the write. */
-  async #reconcile(tracked: Tracked): Promise<boolean> {
-    const { policy, authority, once } = this.#context;
+  async #reconcile(cached: CachedNode): Promise<boolean> {
+    const { policy, leadership, once } = this.#context;
     const { facts, tags, writer, reporter } = this.#parts;
-    if (tracked.isGone || facts.isAwaited(tracked)) return true;
-    const { node } = tracked;
-    const plan = planNode(policy, node, tracked.facts ?? {}, Date.now());
-    const { changes, premises } = plan;
+    if (cached.isGone || facts.isAwaited(cached)) return true;
+    const { node } = cached;
+    const plan = planNode(policy, node, cached.facts ?? {}, Date.now());
+    const { changes, preconditions } = plan;
     const isNews =
-      changes.length > 0 ||
-      tracked.isJoining ||
-      this.#planned.has(tracked) ||
-      isGated(policy, node);
-    if (authority.isHeld && !facts.isLoading(tracked)) this.#planned.add(tracked);
+      changes.length > 0 || cached.isJoining || this.#planned.has(cached) || isGated(policy, node);
+    if (leadership.isLeader && !facts.isLoading(cached)) this.#planned.add(cached);
     const recheckIn = (ms: number): void => {
       if (!once)
-        this.#rechecks.addAt(
-          tracked,
-          performance.now() + ms + RECHECK_STEP_MS / 4,
-          RECHECK_STEP_MS,
-        );
+        this.#rechecks.addAt(cached, performance.now() + ms + RECHECK_STEP_MS / 4, RECHECK_STEP_MS);
     };
     if (plan.recheckAt !== undefined) recheckIn(plan.recheckAt - Date.now());
 
-    if (changes.length > 0) tracked.state = this.failures.has(tracked) ? "failing" : "pending";
-    if (!authority.isHeld) {
-      if (changes.length === 0) this.#arrive(tracked);
+    if (changes.length > 0) cached.state = this.failures.has(cached) ? "failing" : "pending";
+    if (!leadership.isLeader) {
+      if (changes.length === 0) this.#arrive(cached);
       return true;
     }
-    tags.submit(tracked, plan.tags);
-    const backoffMs = changes.length > 0 ? writer.backoffMs(tracked, changes) : 0;
-    reporter.skips(tracked, [...plan.skips, ...writer.contested(tracked)], isNews);
+    tags.submit(cached, plan.tags);
+    const backoffMs = changes.length > 0 ? writer.backoffMs(cached, changes) : 0;
+    reporter.skips(cached, [...plan.skips, ...writer.contested(cached)], isNews);
     if (backoffMs > 0) {
       recheckIn(backoffMs);
       return true;
     }
     if (changes.length > 0) {
-      if (!(await writer.write(tracked, node, changes, { premises }))) return false;
+      if (!(await writer.write(cached, node, changes, { preconditions }))) return false;
       reporter.warnings(node, plan.warnings);
-      this.#parts.onWritten(tracked, node);
+      this.#parts.onWritten(cached, node);
     }
-    this.#arrive(tracked);
+    this.#arrive(cached);
     return true;
   }
 
   /** The node is as its plan says. */
-  #arrive(tracked: Tracked): void {
-    tracked.state = this.#restingState(tracked);
-    if (!tracked.isJoining || tracked.state !== "settled") return;
-    tracked.isJoining = false;
+  #arrive(cached: CachedNode): void {
+    cached.state = this.#restingState(cached);
+    if (!cached.isJoining || cached.state !== "settled") return;
+    cached.isJoining = false;
     // A creation time has whole seconds only, so when we saw the node is usually the better figure.
-    const registered = Math.min(tracked.firstSeen, (tracked.node.createdAt ?? 0) + 1000);
+    const registered = Math.min(cached.firstSeen, (cached.node.createdAt ?? 0) + 1000);
     this.#context.meter?.nodeLabelled((Date.now() - registered) / 1000);
   }
 
-  #restingState({ node, facts }: Tracked): State {
+  #restingState({ node, facts }: CachedNode): State {
     if (!isManaged(this.#context.policy, node)) return "unmanaged";
     if (typeof node.instance === "string" || facts?.gap?.reason === "instance-gone")
       return "skipped";

@@ -17,9 +17,9 @@ import {
 } from "../plan/pins.ts";
 import { isGated } from "../rules/proposals.ts";
 import { mayRetry, type Context } from "./context.ts";
-import type { Fleet, Tracked } from "./node-cache.ts";
+import type { NodeCache, CachedNode } from "./node-cache.ts";
 import type { NodeWriter } from "./node-writer.ts";
-import { ClaimKeeper } from "./volume-claim-poller.ts";
+import { VolumeClaimPoller } from "./volume-claim-poller.ts";
 
 const CONCURRENCY = 4;
 const REPLANS_BEFORE_BACKOFF = 8;
@@ -29,15 +29,15 @@ const RECHECK_STEP_MS = 40;
 // A node's clock can be far ahead, and a timer set for more than 24 days fires at once.
 const MAX_RECHECK_MS = 3_600_000;
 
-export class PinKeeper {
-  readonly claims: ClaimKeeper;
+export class PinReconciler {
+  readonly claims: VolumeClaimPoller;
   /** By key, as last planned. */
   readonly plans = new Map<string, Pick<PinPlan, "shortfall" | "skips">>();
   readonly failures = new Map<string, number>();
   /** One pass decides pins last, on nodes that have all their labels. */
   isPaused: boolean;
   readonly #context: Context;
-  readonly #fleet: Fleet;
+  readonly #nodes: NodeCache;
   readonly #writer: NodeWriter;
   readonly #queue = new WorkQueue<string>(CONCURRENCY, (key) => this.#attempt(key));
   readonly #retries = new RetrySchedule<string>((key) => this.#wake(key));
@@ -47,11 +47,11 @@ export class PinKeeper {
   /** Pins whose label someone else has set since the plan, which then has one addition too many. */
   readonly #overtaken = new Set<string>();
 
-  constructor(context: Context, fleet: Fleet, writer: NodeWriter) {
+  constructor(context: Context, nodes: NodeCache, writer: NodeWriter) {
     this.#context = context;
-    this.#fleet = fleet;
+    this.#nodes = nodes;
     this.#writer = writer;
-    this.claims = new ClaimKeeper(context, () => this.wakeAll());
+    this.claims = new VolumeClaimPoller(context, () => this.wakeAll());
     this.isPaused = context.once;
   }
 
@@ -86,7 +86,7 @@ export class PinKeeper {
   }
 
   #wake(key: string): void {
-    if (this.#fleet.isSynced && !this.isPaused && !this.#retries.has(key))
+    if (this.#nodes.isSynced && !this.isPaused && !this.#retries.has(key))
       this.#queue.add(key, false);
   }
 
@@ -108,21 +108,21 @@ export class PinKeeper {
 
   /** Gives false where a node changed under a write. */
   async #reconcile(key: string): Promise<boolean> {
-    const { policy, authority } = this.#context;
+    const { policy, leadership } = this.#context;
     const pin = policy.pins.find((each) => each.key === key);
     // A new term starts from a fresh list, which shows what landed.
-    if (!pin || !authority.isHeld) this.#unconfirmed.delete(key);
+    if (!pin || !leadership.isLeader) this.#unconfirmed.delete(key);
     const unconfirmed = this.#unconfirmed.get(key);
     if (unconfirmed) await this.#make(unconfirmed.pin, unconfirmed.move);
 
-    const plan = pin && this.#fleet.isSynced ? this.#plan(pin) : undefined;
-    if (!plan || !authority.isHeld) return true;
+    const plan = pin && this.#nodes.isSynced ? this.#plan(pin) : undefined;
+    if (!plan || !leadership.isLeader) return true;
     for (const { node, holds } of plan.moves) {
-      const tracked = this.#fleet.get(node.name);
-      if (!tracked || policy !== this.#context.policy || !this.#fleet.isSynced) return false;
+      const cached = this.#nodes.get(node.name);
+      if (!cached || policy !== this.#context.policy || !this.#nodes.isSynced) return false;
       if (holds && this.#overtaken.has(key)) return false;
       const backoffMs = this.#writer.backoffMs(
-        tracked,
+        cached,
         pinChanges(policy, plan.pin, { node, holds }),
       );
       if (backoffMs > 0) {
@@ -144,11 +144,11 @@ export class PinKeeper {
     if (pin.claim !== undefined && !claim) return undefined;
     const now = Date.now();
     const readsWritten = readsWrittenLabel(policy, pin);
-    const isSettling = ({ state, firstSeen, node }: Tracked): boolean =>
+    const isSettling = ({ state, firstSeen, node }: CachedNode): boolean =>
       state === "pending" &&
       now - firstSeen < SETTLING_MS &&
       (readsWritten || isGated(policy, node));
-    const all = [...this.#fleet.all()];
+    const all = [...this.#nodes.all()];
     const settling = once ? [] : all.filter(isSettling);
     // At start, choosing among the first few nodes to be ready would make the choice a matter of luck.
     if (settling.some(({ isJoining }) => !isJoining)) {
@@ -185,13 +185,13 @@ export class PinKeeper {
   }
 
   async #make(pin: Pin, move: PinMove): Promise<boolean> {
-    const tracked = this.#fleet.get(move.node.name);
+    const cached = this.#nodes.get(move.node.name);
     const wasUnconfirmed = this.#unconfirmed.delete(pin.key);
-    if (tracked?.node.uid !== move.node.uid) return false;
+    if (cached?.node.uid !== move.node.uid) return false;
     // The fleet updates a view's version in place, and a retry must name the same one.
     const node = { ...move.node };
     try {
-      return await this.#writer.write(tracked, node, pinChanges(this.#context.policy, pin, move), {
+      return await this.#writer.write(cached, node, pinChanges(this.#context.policy, pin, move), {
         exactVersion: move.holds,
       });
     } catch (error) {
@@ -202,6 +202,6 @@ export class PinKeeper {
   }
 }
 
-function mayLackLabels({ state }: Tracked): boolean {
+function mayLackLabels({ state }: CachedNode): boolean {
   return state === "pending" || state === "waiting" || state === "failing";
 }

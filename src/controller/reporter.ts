@@ -3,7 +3,7 @@ import { EventRecorder } from "../kube/events.ts";
 import type { NodeView } from "../model/node.ts";
 import { describeSkip, type Reason, type Skip, type Warning } from "../model/outcome.ts";
 import type { Context } from "./context.ts";
-import type { Tracked } from "./node-cache.ts";
+import type { CachedNode } from "./node-cache.ts";
 
 // Normal for a moment or for good, or else logged once for the whole fleet where the call failed.
 const ROUTINE: readonly Reason[] = [
@@ -22,13 +22,13 @@ export class Reporter {
 
   constructor(context: Context) {
     this.#context = context;
-    this.#events = new EventRecorder(context.kube, context.authority, context.log);
+    this.#events = new EventRecorder(context.kube, context.leadership, context.log);
   }
 
   /** `isNews` is false for a node that we find settled at start: a restart must write nothing. */
-  skips(tracked: Tracked, skips: readonly Skip[], isNews: boolean): void {
-    const known = tracked.skips;
-    tracked.skips = skips.length > 0 ? skips : NONE;
+  skips(cached: CachedNode, skips: readonly Skip[], isNews: boolean): void {
+    const known = cached.skips;
+    cached.skips = skips.length > 0 ? skips : NONE;
     for (const skip of skips) {
       if (
         known.some(
@@ -39,8 +39,8 @@ export class Reporter {
         continue;
       const isRoutine = ROUTINE.includes(skip.reason);
       const level = isRoutine || LOGGED_AT_THE_CALL.includes(skip.reason) ? "debug" : "warn";
-      this.#context.log[level]({ node: tracked.node.name, ...skip }, "skipped");
-      if (isNews && !isRoutine) this.#event(tracked.node, skip.reason, describeSkip(skip));
+      this.#context.log[level]({ node: cached.node.name, ...skip }, "skipped");
+      if (isNews && !isRoutine) this.#event(cached.node, skip.reason, describeSkip(skip));
     }
   }
 
@@ -56,7 +56,7 @@ export class Reporter {
   }
 
   #event(node: NodeView, code: string, message: string): void {
-    const { dryRun, authority } = this.#context;
-    if (!dryRun && authority.isHeld) this.#events.warn(node, code, message);
+    const { dryRun, leadership } = this.#context;
+    if (!dryRun && leadership.isLeader) this.#events.warn(node, code, message);
   }
 }

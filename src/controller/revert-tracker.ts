@@ -13,7 +13,7 @@ interface History {
 }
 
 /** Notices when we keep making the same change to one node, which means that someone undoes it. */
-export class Contest {
+export class RevertTracker {
   readonly #history = new Map<string, History>();
 
   record(changes: readonly Change[], now: number): void {

@@ -17,7 +17,7 @@ export function createStatusServer(
         return probe(!controller.isStuck, "the controller has stopped making progress");
       case "/readyz":
         return probe(
-          controller.fleet.hasEverSynced && !stop.aborted,
+          controller.nodes.hasEverSynced && !stop.aborted,
           stop.aborted ? "stopping" : "the nodes have not been listed",
         );
       case "/metrics":

@@ -8,7 +8,7 @@ import { mayRetry, type Context } from "./context.ts";
 
 const POLL_MS = 2_000;
 
-export class ClaimKeeper {
+export class VolumeClaimPoller {
   /** Claims whose last reading failed. */
   readonly failing = new Set<string>();
   readonly #context: Context;

@@ -3,7 +3,7 @@ import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import type { NodeView } from "../model/node.ts";
 import { hasCode, type KubeClient } from "./client.ts";
-import { checkAuthority, type Authority } from "./lease.ts";
+import { checkLeadership, type Leadership } from "./lease.ts";
 
 const BURST = 25;
 const PER_SECOND = 1;
@@ -12,16 +12,16 @@ const RETRY_AFTER_DENIAL_MS = 10 * 60_000;
 
 export class EventRecorder {
   readonly #client: KubeClient;
-  readonly #authority: Authority;
+  readonly #leadership: Leadership;
   readonly #log: Logger;
   readonly #inFlight = new Set<Promise<unknown>>();
   /** The bucket is empty at this time. */
   #emptyAt = -Infinity;
   #deniedAt: number | undefined;
 
-  constructor(client: KubeClient, authority: Authority, log: Logger) {
+  constructor(client: KubeClient, leadership: Leadership, log: Logger) {
     this.#client = client;
-    this.#authority = authority;
+    this.#leadership = leadership;
     this.#log = log;
   }
 
@@ -40,7 +40,7 @@ export class EventRecorder {
       lastTimestamp: now,
       count: 1,
     };
-    const guard = (): void => checkAuthority(this.#authority);
+    const guard = (): void => checkLeadership(this.#leadership);
     // A node has no namespace, and the API server wants its Events in this one.
     const sent: Promise<unknown> = this.#client
       .json({
@@ -49,7 +49,7 @@ export class EventRecorder {
         path: "/api/v1/namespaces/default/events",
         body,
         guard,
-        signal: this.#authority.term,
+        signal: this.#leadership.term,
       })
       .catch((error: unknown) => this.#failed(error))
       .finally(() => this.#inFlight.delete(sent));

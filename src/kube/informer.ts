@@ -17,9 +17,9 @@ export interface NodeSink {
 }
 
 /** Awaited after each page of a list, so that work on the nodes in hand can go first. */
-export type GiveWay = (isLastPage: boolean, signal: AbortSignal) => Promise<void>;
+export type Backpressure = (isLastPage: boolean, signal: AbortSignal) => Promise<void>;
 
-export class NodeFollower {
+export class NodeInformer {
   /** When the API server last told us anything, by the wall clock. */
   lastContact = 0;
   /** When this loop last did anything, failing included, by the monotonic clock. */
@@ -27,12 +27,12 @@ export class NodeFollower {
   readonly #client: KubeClient;
   readonly #sink: NodeSink;
   readonly #log: Logger;
-  readonly #giveWay: GiveWay;
+  readonly #backpressure: Backpressure;
   #version: string | undefined;
   #attempt = new AbortController();
 
-  constructor(client: KubeClient, sink: NodeSink, giveWay: GiveWay, log: Logger) {
-    this.#giveWay = giveWay;
+  constructor(client: KubeClient, sink: NodeSink, backpressure: Backpressure, log: Logger) {
+    this.#backpressure = backpressure;
     this.#client = client;
     this.#sink = sink;
     this.#log = log;
@@ -90,7 +90,7 @@ export class NodeFollower {
         names.add(node.metadata.name);
         this.#sink.upsert(node);
       }
-      await this.#giveWay(!metadata.continue, signal);
+      await this.#backpressure(!metadata.continue, signal);
     }
     signal.throwIfAborted();
     this.#sink.listFinished(names);

@@ -1,4 +1,4 @@
-/** Leader election on a Lease, with client-go's timings. A Lease fences nothing, so `checkAuthority` must. */
+/** Leader election on a Lease, with client-go's timings. A Lease fences nothing, so `checkLeadership` must. */
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
@@ -31,8 +31,8 @@ interface Moment {
 }
 
 /** The right to write. */
-export interface Authority {
-  readonly isHeld: boolean;
+export interface Leadership {
+  readonly isLeader: boolean;
   /** Aborted when the right is lost, to call off requests that have not left yet. */
   readonly term?: AbortSignal;
 }
@@ -40,11 +40,11 @@ export interface Authority {
 class NotLeader extends Error {}
 
 /** Throws unless we may write at this very moment. */
-export function checkAuthority(authority: Authority): void {
-  if (!authority.isHeld) throw new NotLeader("this replica is not the leader");
+export function checkLeadership(leadership: Leadership): void {
+  if (!leadership.isLeader) throw new NotLeader("this replica is not the leader");
 }
 
-export class LeaseElector implements Authority {
+export class LeaseElector implements Leadership {
   readonly #client: KubeClient;
   readonly #log: Logger;
   readonly #name: string;
@@ -67,7 +67,7 @@ export class LeaseElector implements Authority {
     this.#collection = `/apis/coordination.k8s.io/v1/namespaces/${client.namespace}/leases`;
   }
 
-  get isHeld(): boolean {
+  get isLeader(): boolean {
     return this.#term !== undefined && timeLeftMs(this.#renewed) > 0;
   }
 
@@ -89,7 +89,7 @@ export class LeaseElector implements Authority {
         }
         this.#lease = undefined;
       }
-      await pause(this.isHeld && this.#lease ? RENEW_EVERY_MS : STANDBY_POLL_MS, stop);
+      await pause(this.isLeader && this.#lease ? RENEW_EVERY_MS : STANDBY_POLL_MS, stop);
     }
   }
 
@@ -110,7 +110,7 @@ export class LeaseElector implements Authority {
 
   /** Whether this began a new term. */
   async #acquireOrRenew(): Promise<boolean> {
-    const lease = (this.isHeld ? this.#lease : undefined) ?? (await this.#read());
+    const lease = (this.isLeader ? this.#lease : undefined) ?? (await this.#read());
     const sent = { monotonic: performance.now(), wall: Date.now() };
     const {
       holderIdentity,
@@ -149,7 +149,7 @@ export class LeaseElector implements Authority {
     });
     // The process was frozen while it waited, so this answer proves nothing.
     if (timeLeftMs(sent) <= 0) return false;
-    const isNewTerm = !this.isHeld;
+    const isNewTerm = !this.isLeader;
     if (isNewTerm) this.#beginTerm();
     this.#renewed = sent;
     clearTimeout(this.#deadline);

@@ -1,6 +1,11 @@
 /** The four verbs on nodes. */
 import { finished } from "node:stream/promises";
-import { conditionalPatch, type Change, type Operation, type Premise } from "../model/changes.ts";
+import {
+  conditionalPatch,
+  type Change,
+  type Operation,
+  type Precondition,
+} from "../model/changes.ts";
 import type { KubeNode, NodeView } from "../model/node.ts";
 import { ApiError, hasCode, type KubeClient, type Request, type Status } from "./client.ts";
 
@@ -87,7 +92,7 @@ export function getNode(client: KubeClient, name: string): Promise<KubeNode | un
 }
 
 export interface Conditions {
-  premises?: readonly Premise[];
+  preconditions?: readonly Precondition[];
   /** Land only if nothing at all has changed, so that a copy which is still in flight cannot. */
   exactVersion?: boolean;
 }
@@ -97,14 +102,17 @@ export async function patchNode(
   client: KubeClient,
   node: NodeView,
   changes: readonly Change[],
-  { premises, exactVersion, ...options }: Conditions & Pick<Request, "guard" | "signal"> = {},
+  { preconditions, exactVersion, ...options }: Conditions & Pick<Request, "guard" | "signal"> = {},
 ): Promise<string | undefined> {
   const version: Operation = {
     op: "test",
     path: "/metadata/resourceVersion",
     value: node.resourceVersion,
   };
-  const body = [...(exactVersion ? [version] : []), ...conditionalPatch(node, changes, premises)];
+  const body = [
+    ...(exactVersion ? [version] : []),
+    ...conditionalPatch(node, changes, preconditions),
+  ];
   try {
     const request = {
       action: "patch nodes",

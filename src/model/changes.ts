@@ -16,7 +16,7 @@ export interface Change<Target = NodeTarget> {
 }
 
 /** A key that must still be as it was read when a patch lands. */
-export type Premise = Pick<Change, "target" | "key" | "before">;
+export type Precondition = Pick<Change, "target" | "key" | "before">;
 
 export const RECORD_RULE = "ownership record";
 export const DROPPED_RULE = "no rule sets it";
@@ -76,20 +76,20 @@ export function patchOperations(node: NodeView, changes: readonly Change[]): Ope
 }
 
 /**
- * A patch that lands only on this very node, and only while its premises and all that it replaces
+ * A patch that lands only on this very node, and only while its preconditions and all that it replaces
  * are as we read them. Unlike a resourceVersion, a heartbeat fails none of this. `null` means absent.
  */
 export function conditionalPatch(
   node: NodeView,
   changes: readonly Change[],
-  premises: readonly Premise[] = [],
+  preconditions: readonly Precondition[] = [],
 ): Operation[] {
   const tests: Operation[] = [{ op: "test", path: "/metadata/uid", value: node.uid }];
   for (const [target, path, map] of [
     ["label", "/metadata/labels", node.labels],
     ["annotation", "/metadata/annotations", node.annotations],
   ] as const) {
-    const tested = only(target, [...changes, ...premises]);
+    const tested = only(target, [...changes, ...preconditions]);
     if (tested.length > 0 && isEmpty(map)) tests.push({ op: "test", path, value: null });
     else {
       for (const { key, before } of tested) {
@@ -130,7 +130,7 @@ function applyToTaints(taints: readonly Taint[], changes: readonly Change[]): re
   return [...result.values()];
 }
 
-function only<Item extends Premise>(target: NodeTarget, items: readonly Item[]): Item[] {
+function only<Item extends Precondition>(target: NodeTarget, items: readonly Item[]): Item[] {
   return items.filter((item) => item.target === target);
 }
 

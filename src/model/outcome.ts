@@ -50,11 +50,11 @@ export type Outcome =
   | ({ kind: "refused"; wanted: string } & Why)
   | ({ kind: "invalid" | "unknown" } & Why);
 
-export interface Claim {
+export interface Proposal {
   target: Target;
   /** A taint's is `KEY:EFFECT`, or the bare key where the effect could not be read. */
   key: string;
-  /** Where the claim comes from, for people: `line 12`, `tag aws.eks.node/labels`. */
+  /** Where the proposal comes from, for people: `line 12`, `tag aws.eks.node/labels`. */
   rule: string;
   outcome: Outcome;
 }
@@ -86,37 +86,38 @@ export const refused = (wanted: string, reason: Reason, message: string): Outcom
   message,
 });
 
-export interface Verdict {
-  /** The claim whose value applies. */
+export interface Resolution {
+  /** The proposal whose value applies. */
   winner?: { value: string; rule: string };
   /** The winner cannot be known yet. */
   undecided: boolean;
   /** Something is wrong with the key, so the value that is there must not be removed. */
-  held: boolean;
+  keepsCurrent: boolean;
   skips: Skip[];
 }
 
-/** Settles claims, given lowest precedence first: for each key, the last that resolves wins. */
-export function settle(claims: readonly Claim[]): Map<string, Verdict> {
-  const verdicts = new Map<string, Verdict>();
-  for (const { target, key, rule, outcome } of claims) {
+/** Resolves proposals, given lowest precedence first: for each key, the last that resolves wins. */
+export function resolveKeys(proposals: readonly Proposal[]): Map<string, Resolution> {
+  const resolutions = new Map<string, Resolution>();
+  for (const { target, key, rule, outcome } of proposals) {
     if (outcome.kind === "unset") continue;
     if (outcome.kind === "value") {
-      verdicts.set(key, {
+      resolutions.set(key, {
         winner: { value: outcome.value, rule },
         undecided: false,
-        held: false,
+        keepsCurrent: false,
         skips: [],
       });
       continue;
     }
-    const verdict = verdicts.get(key) ?? { undecided: false, held: false, skips: [] };
-    verdicts.set(key, verdict);
-    verdict.skips.push({ target, key, rule, reason: outcome.reason, message: outcome.message });
-    verdict.held ||= outcome.kind !== "refused";
-    if (outcome.kind === "unknown") Object.assign(verdict, { winner: undefined, undecided: true });
+    const resolution = resolutions.get(key) ?? { undecided: false, keepsCurrent: false, skips: [] };
+    resolutions.set(key, resolution);
+    resolution.skips.push({ target, key, rule, reason: outcome.reason, message: outcome.message });
+    resolution.keepsCurrent ||= outcome.kind !== "refused";
+    if (outcome.kind === "unknown")
+      Object.assign(resolution, { winner: undefined, undecided: true });
   }
-  return verdicts;
+  return resolutions;
 }
 
 export function describeSkip({ target, key, rule, message }: Skip): string {

@@ -4,8 +4,8 @@ import { applyToMap, DROPPED_RULE, RECORD_RULE, type Change } from "../model/cha
 import { own, type NodeView } from "../model/node.ts";
 import {
   invalid,
-  settle,
-  type Claim,
+  resolveKeys,
+  type Proposal,
   type Outcome,
   type Reason,
   type Skip,
@@ -27,7 +27,7 @@ import {
   tagValueProblem,
 } from "../model/tag-keys.ts";
 import { identityMismatch } from "../rules/proposals.ts";
-import { evaluate, type Sight } from "../rules/scope.ts";
+import { evaluate, type RuleContext } from "../rules/scope.ts";
 
 export type TagChange = Change<"tag">;
 
@@ -44,37 +44,43 @@ export interface TagStep {
   changes: TagChange[];
 }
 
-interface RuleClaim extends Claim {
+interface TagProposal extends Proposal {
   source: TagRule;
 }
 
-export function planTags(sight: Sight, node: NodeView): { plans: TagPlan[]; claims: Claim[] } {
-  const { policy, facts } = sight;
+export function planTags(
+  context: RuleContext,
+  node: NodeView,
+): { plans: TagPlan[]; proposals: Proposal[] } {
+  const { policy, facts } = context;
   const { instance } = facts;
-  if (!instance) return { plans: [], claims: [] };
+  if (!instance) return { plans: [], proposals: [] };
   const resources = resourcesOf(facts).filter(
     ({ kind, resource }) =>
       policy.ec2Tags.some((rule) => rule.resources.includes(kind)) || hasRecord(policy, resource),
   );
-  if (resources.length === 0) return { plans: [], claims: [] };
+  if (resources.length === 0) return { plans: [], proposals: [] };
   if (!isNodeOf(instance, node.name)) {
     const skips: Skip[] = [{ target: "tag", ...identityMismatch(node, instance.id) }];
-    return { plans: [{ kind: "instance", id: instance.id, changes: [], skips }], claims: [] };
+    return { plans: [{ kind: "instance", id: instance.id, changes: [], skips }], proposals: [] };
   }
 
-  const claims = policy.ec2Tags.map((rule): RuleClaim => {
-    const outcome = writable(rule.key, evaluate(rule, sight));
+  const proposals = policy.ec2Tags.map((rule): TagProposal => {
+    const outcome = writable(rule.key, evaluate(rule, context));
     return { target: "tag", key: rule.key, rule: rule.name, outcome, source: rule };
   });
   const plans = resources.map(({ kind, resource }) => {
-    const applicable = claims
+    const applicable = proposals
       .filter(({ source }) => source.resources.includes(kind))
-      .map((claim) =>
-        kind === "instance" && instance.hasMetadataTags ? underMetadataRules(claim) : claim,
+      .map((proposal) =>
+        kind === "instance" && instance.hasMetadataTags ? underMetadataRules(proposal) : proposal,
       );
     return planResource(policy, kind, resource, applicable, policy.prunes && !facts.gap);
   });
-  return { plans: plans.filter(({ changes, skips }) => changes.length + skips.length > 0), claims };
+  return {
+    plans: plans.filter(({ changes, skips }) => changes.length + skips.length > 0),
+    proposals,
+  };
 }
 
 /** Removes all that the records list from the instance and what is attached to it. */
@@ -119,7 +125,7 @@ function planResource(
   policy: Policy,
   kind: ResourceKind,
   { id, tags, tagCount }: Resource,
-  claims: readonly RuleClaim[],
+  proposals: readonly TagProposal[],
   prunes: boolean,
 ): TagPlan {
   const plan: TagPlan = { kind, id, changes: [], skips: [] };
@@ -143,23 +149,24 @@ function planResource(
         ),
   );
 
-  const verdicts = settle(claims);
+  const resolutions = resolveKeys(proposals);
   for (const key of owned) {
-    const verdict = verdicts.get(key);
-    if (!prunes || verdict?.winner || verdict?.held) continue;
+    const resolution = resolutions.get(key);
+    if (!prunes || resolution?.winner || resolution?.keepsCurrent) continue;
     plan.changes.push({ target: "tag", key, before: tags[key], rule: DROPPED_RULE });
     owned.delete(key);
   }
   // The record takes a place of its own.
   let room = MAX_TAGS - tagCount + plan.changes.length - (stored === undefined ? 1 : 0);
-  for (const [key, { winner, skips }] of verdicts) {
+  for (const [key, { winner, skips }] of resolutions) {
     plan.skips.push(...skips);
     const before = own(tags, key);
     if (!winner || winner.value === before) continue;
     const skip = (reason: Reason, message: string): number =>
       plan.skips.push({ target: "tag", key, rule: winner.rule, reason, message });
-    const overwrites = claims.some(
-      (claim) => claim.key === key && claim.rule === winner.rule && claim.source.overwrite,
+    const overwrites = proposals.some(
+      (proposal) =>
+        proposal.key === key && proposal.rule === winner.rule && proposal.source.overwrite,
     );
 
     if (before !== undefined && !owned.has(key) && !overwrites) {
@@ -220,7 +227,7 @@ function writable(key: string, outcome: Outcome): Outcome {
   return badValue ? invalid("invalid-value", badValue) : { kind: "value", value };
 }
 
-function underMetadataRules(claim: RuleClaim): RuleClaim {
-  const problem = claim.outcome.kind === "value" && metadataTagKeyProblem(claim.key);
-  return problem ? { ...claim, outcome: invalid("invalid-key", problem) } : claim;
+function underMetadataRules(proposal: TagProposal): TagProposal {
+  const problem = proposal.outcome.kind === "value" && metadataTagKeyProblem(proposal.key);
+  return problem ? { ...proposal, outcome: invalid("invalid-key", problem) } : proposal;
 }

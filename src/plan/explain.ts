@@ -3,7 +3,7 @@ import { groupBy } from "../base/group-by.ts";
 import { capacityTypeOf, type Facts } from "../facts/facts.ts";
 import { taintValues } from "../model/changes.ts";
 import { own } from "../model/node.ts";
-import { settle, type Claim, type Target } from "../model/outcome.ts";
+import { resolveKeys, type Proposal, type Target } from "../model/outcome.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Data } from "../model/shapes.ts";
 import { compileValue, POD_ENI_PATH } from "../rules/paths.ts";
@@ -23,20 +23,20 @@ export interface KeyStory {
   rules: { rule: string; says: string }[];
 }
 
-export function explainKeys({ node, claims, changes }: NodePlan): KeyStory[] {
+export function explainKeys({ node, proposals, changes }: NodePlan): KeyStory[] {
   const maps = {
     label: node.labels,
     annotation: node.annotations,
     taint: taintValues(node.taints),
     tag: {},
   };
-  return [...groupBy(claims, ({ target, key }) => `${target} ${key}`).values()].map((same) => {
-    const [{ target, key }] = same as [Claim];
-    const winner = settle(same).get(key)?.winner;
+  return [...groupBy(proposals, ({ target, key }) => `${target} ${key}`).values()].map((same) => {
+    const [{ target, key }] = same as [Proposal];
+    const winner = resolveKeys(same).get(key)?.winner;
     const applied = winner && same.findLast(({ outcome }) => outcome.kind === "value");
     const rules = same
       .toReversed()
-      .map((claim) => ({ rule: claim.rule, says: says(claim, claim === applied) }));
+      .map((proposal) => ({ rule: proposal.rule, says: says(proposal, proposal === applied) }));
     const current = own<string>(maps[target], key);
     const isChanged = changes.some((change) => change.target === target && change.key === key);
     const stays = !winner && current !== undefined && !isChanged;
@@ -66,7 +66,7 @@ export function offeredPaths(policy: Policy, facts: Facts): Record<string, strin
   ]);
 }
 
-function says({ outcome }: Claim, isApplied: boolean): string {
+function says({ outcome }: Proposal, isApplied: boolean): string {
   if (outcome.kind === "value")
     return isApplied
       ? "sets it"

@@ -1,9 +1,9 @@
 /** Whether the startup gate opens, and if not, why. */
-import type { Change, Premise } from "../model/changes.ts";
+import type { Change, Precondition } from "../model/changes.ts";
 import { own, type NodeView } from "../model/node.ts";
-import type { Claim, Skip } from "../model/outcome.ts";
+import type { Proposal, Skip } from "../model/outcome.ts";
 import { taintId } from "../model/taints.ts";
-import { isGated, type Situation } from "../rules/proposals.ts";
+import { isGated, type PlanInput } from "../rules/proposals.ts";
 import { isUninitialized } from "../rules/scope.ts";
 
 export interface GateDecision {
@@ -14,14 +14,14 @@ export interface GateDecision {
 }
 
 /** `skips` are those of the node's labels, annotations and taints: pins and EC2 tags never count. */
-export function decideGate(situation: Situation, skips: readonly Skip[]): GateDecision {
-  const { policy, node, now } = situation;
+export function decideGate(input: PlanInput, skips: readonly Skip[]): GateDecision {
+  const { policy, node, now } = input;
   if (!isGated(policy, node)) return { changes: [], skips: [] };
 
   const { taint, openAfterMs } = policy.gate;
   const hasDeadline = openAfterMs !== undefined && node.createdAt !== undefined && !policy.hasTypos;
   const opensAt = hasDeadline ? (node.createdAt ?? 0) + openAfterMs : undefined;
-  const message = whyHeld(situation, skips);
+  const message = whyHeld(input, skips);
   if (message && (opensAt === undefined || now < opensAt)) {
     return {
       changes: [],
@@ -42,15 +42,15 @@ export function decideGate(situation: Situation, skips: readonly Skip[]): GateDe
 }
 
 /** The gate must not open if another writer removes one of these between our read and our write. */
-export function keysInPlace(node: NodeView, claims: readonly Claim[]): Premise[] {
-  return claims.flatMap(({ target, key, outcome }) => {
+export function keysInPlace(node: NodeView, proposals: readonly Proposal[]): Precondition[] {
+  return proposals.flatMap(({ target, key, outcome }) => {
     if (outcome.kind !== "value" || (target !== "label" && target !== "annotation")) return [];
     const before = own(target === "label" ? node.labels : node.annotations, key);
     return before === outcome.value ? [{ target, key, before }] : [];
   });
 }
 
-function whyHeld({ policy, node, facts }: Situation, skips: readonly Skip[]): string | undefined {
+function whyHeld({ policy, node, facts }: PlanInput, skips: readonly Skip[]): string | undefined {
   if (policy.hasTypos) return "the config has warnings";
   if (typeof node.instance === "string") return "the node has no EC2 instance to read";
   if (!facts.instance || facts.gap) return "the instance's facts are unknown";

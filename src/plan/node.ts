@@ -6,10 +6,16 @@ import {
   recordChange,
   splitTaintId,
   type Change,
-  type Premise,
+  type Precondition,
 } from "../model/changes.ts";
 import { own, type NodeView, type StringMap } from "../model/node.ts";
-import { settle, type Claim, type Skip, type Verdict, type Warning } from "../model/outcome.ts";
+import {
+  resolveKeys,
+  type Proposal,
+  type Skip,
+  type Resolution,
+  type Warning,
+} from "../model/outcome.ts";
 import type { NodeTarget, Policy } from "../model/policy.ts";
 import {
   describeUnreadable,
@@ -20,7 +26,7 @@ import {
 } from "../model/record.ts";
 import { matchesSelector } from "../model/selector.ts";
 import { isSystemTaint } from "../model/taints.ts";
-import { Claims, isInService, type Situation } from "../rules/proposals.ts";
+import { Proposals, isInService, type PlanInput } from "../rules/proposals.ts";
 import { gapOf, labelsToCome } from "../rules/scope.ts";
 import { mayStillBeTagged, planTags, type TagPlan } from "./ec2-tags.ts";
 import { decideGate, keysInPlace } from "./gate.ts";
@@ -32,12 +38,12 @@ export interface Plan {
   /** One patch makes all of these, the ownership record's included. */
   changes: Change[];
   /** Keys that the patch leaves alone, but must find unchanged. */
-  premises: Premise[];
+  preconditions: Precondition[];
   tags: TagPlan[];
   skips: Skip[];
   warnings: Warning[];
   /** What each rule said, lowest precedence first. */
-  claims: Claim[];
+  proposals: Proposal[];
   /** When the plan will differ by the passing of time alone. */
   recheckAt?: number;
 }
@@ -53,19 +59,26 @@ export function isManaged(policy: Policy, node: NodeView): boolean {
 
 export function planNode(policy: Policy, node: NodeView, facts: Facts, now: number): Plan {
   const { record, unreadable } = readNodeRecord(node, policy.owner);
-  const situation: Situation = { policy, node, facts, now, record };
-  const plan: Plan = { changes: [], premises: [], tags: [], skips: [], warnings: [], claims: [] };
+  const input: PlanInput = { policy, node, facts, now, record };
+  const plan: Plan = {
+    changes: [],
+    preconditions: [],
+    tags: [],
+    skips: [],
+    warnings: [],
+    proposals: [],
+  };
   const managed = isManaged(policy, node);
 
   let next = record;
   if (managed && typeof node.instance === "string") plan.skips.push(whyNoInstance(node.instance));
-  else if (managed) next = planRules(situation, plan);
-  next = dropFormerPins(situation, next, plan);
+  else if (managed) next = planRules(input, plan);
+  next = dropFormerPins(input, next, plan);
 
   if (managed) {
-    const gate = decideGate(situation, plan.skips);
+    const gate = decideGate(input, plan.skips);
     plan.changes.push(...gate.changes);
-    if (gate.changes.length > 0) plan.premises = keysInPlace(node, plan.claims);
+    if (gate.changes.length > 0) plan.preconditions = keysInPlace(node, plan.proposals);
     plan.skips.push(...gate.skips);
     plan.recheckAt = gate.opensAt;
     if (unreadable) {
@@ -80,21 +93,21 @@ export function planNode(policy: Policy, node: NodeView, facts: Facts, now: numb
 }
 
 /** Adds what the rules ask for to `plan`, and returns the record that goes with it. */
-function planRules(situation: Situation, plan: Plan): NodeRecord {
-  const { policy, node, facts, record } = situation;
+function planRules(input: PlanInput, plan: Plan): NodeRecord {
+  const { policy, node, facts, record } = input;
   const isComplete = facts.instance !== undefined && !facts.gap;
   if (!isComplete) plan.skips.push(gapOf(facts));
-  const claims = new Claims(situation);
+  const proposals = new Proposals(input);
 
   const converge = (target: NodeTarget, owned: readonly string[]): Converged => {
-    const made = claims.on(target);
-    const current = claims.current(target);
-    const verdicts = settle(made);
-    if (target === "annotation") fitAnnotations(verdicts, current);
-    const result = diff(target, verdicts, current, owned, policy.prunes && isComplete);
-    plan.claims.push(...made);
+    const made = proposals.on(target);
+    const current = proposals.current(target);
+    const resolutions = resolveKeys(made);
+    if (target === "annotation") fitAnnotations(resolutions, current);
+    const result = diff(target, resolutions, current, owned, policy.prunes && isComplete);
+    plan.proposals.push(...made);
     plan.changes.push(...result.changes);
-    for (const { skips } of verdicts.values()) {
+    for (const { skips } of resolutions.values()) {
       // The gap is reported once, above, and not again for each key that it holds up.
       plan.skips.push(
         ...skips.filter(({ message }) => isComplete || message !== gapOf(facts).message),
@@ -108,7 +121,7 @@ function planRules(situation: Situation, plan: Plan): NodeRecord {
     "label",
     [...record.labels, ...record.pins].filter((key) => !isPin(key)),
   );
-  claims.labelsSettled(applyToMap(node.labels, labels.changes), labels.verdicts);
+  proposals.labelsResolved(applyToMap(node.labels, labels.changes), labels.resolutions);
   const annotations = converge(
     "annotation",
     record.annotations.filter((key) => !isRecordKey(key)),
@@ -118,12 +131,12 @@ function planRules(situation: Situation, plan: Plan): NodeRecord {
     record.taints.filter((id) => isRemovableTaint(policy, id)),
   );
 
-  const tags = planTags(claims.sight, node);
-  plan.claims.push(...tags.claims);
+  const tags = planTags(proposals.context, node);
+  plan.proposals.push(...tags.proposals);
   plan.tags = tags.plans;
-  plan.warnings = [...claims.warnings, ...consequences(situation, plan.changes)];
+  plan.warnings = [...proposals.warnings, ...consequences(input, plan.changes)];
   const isFormerPin = (key: string): boolean =>
-    record.pins.includes(key) && !labels.verdicts.get(key)?.winner;
+    record.pins.includes(key) && !labels.resolutions.get(key)?.winner;
   return {
     labels: [...labels.owned.filter((key) => !isFormerPin(key)), ...record.labels.filter(isPin)],
     annotations: annotations.owned,
@@ -141,13 +154,13 @@ function planRules(situation: Situation, plan: Plan): NodeRecord {
 interface Converged {
   changes: Change[];
   owned: string[];
-  verdicts: ReadonlyMap<string, Verdict>;
+  resolutions: ReadonlyMap<string, Resolution>;
 }
 
 /** A key that we create becomes ours. One that was there before is set, and never removed. */
 function diff(
   target: NodeTarget,
-  verdicts: ReadonlyMap<string, Verdict>,
+  resolutions: ReadonlyMap<string, Resolution>,
   current: StringMap,
   ownedBefore: readonly string[],
   prunes: boolean,
@@ -155,25 +168,26 @@ function diff(
   const changes: Change[] = [];
   const owned = new Set(ownedBefore.filter((key) => Object.hasOwn(current, key)));
   for (const key of owned) {
-    const verdict = verdicts.get(key);
+    const resolution = resolutions.get(key);
     // A taint whose effect is misspelt holds its key under every effect.
-    const isHeld =
-      verdict?.held || (target === "taint" && verdicts.get(splitTaintId(key).key)?.held);
-    if (!prunes || verdict?.winner || isHeld) continue;
+    const keepsCurrent =
+      resolution?.keepsCurrent ||
+      (target === "taint" && resolutions.get(splitTaintId(key).key)?.keepsCurrent);
+    if (!prunes || resolution?.winner || keepsCurrent) continue;
     changes.push({ target, key, before: current[key], rule: DROPPED_RULE });
     owned.delete(key);
   }
-  for (const [key, { winner }] of verdicts) {
+  for (const [key, { winner }] of resolutions) {
     const before = own(current, key);
     if (!winner || winner.value === before) continue;
     changes.push({ target, key, before, after: winner.value, rule: winner.rule });
     if (before === undefined) owned.add(key);
   }
-  return { changes, owned: [...owned], verdicts };
+  return { changes, owned: [...owned], resolutions };
 }
 
 /** Pins depend on neither AWS nor `node_selector`, so neither does the removal of a dropped one. */
-function dropFormerPins({ policy, node }: Situation, record: NodeRecord, plan: Plan): NodeRecord {
+function dropFormerPins({ policy, node }: PlanInput, record: NodeRecord, plan: Plan): NodeRecord {
   const former = record.pins.filter((key) => !policy.pins.some((pin) => pin.key === key));
   const dropped = former.filter((key) => !policy.labels.some((rule) => rule.key === key));
   if (!policy.prunes || dropped.length === 0) return record;
@@ -186,13 +200,13 @@ function dropFormerPins({ policy, node }: Situation, record: NodeRecord, plan: P
 }
 
 /** An annotation that would get the whole patch rejected costs only itself. */
-function fitAnnotations(verdicts: Map<string, Verdict>, current: StringMap): void {
+function fitAnnotations(resolutions: Map<string, Resolution>, current: StringMap): void {
   const size = (key: string, value: string | undefined): number =>
     value === undefined ? 0 : Buffer.byteLength(key) + Buffer.byteLength(value);
   let total: number | undefined;
-  for (const [key, verdict] of verdicts) {
-    const growth = verdict.winner
-      ? size(key, verdict.winner.value) - size(key, own(current, key))
+  for (const [key, resolution] of resolutions) {
+    const growth = resolution.winner
+      ? size(key, resolution.winner.value) - size(key, own(current, key))
       : 0;
     if (growth <= 0) continue;
     total ??= Object.entries(current).reduce(
@@ -205,17 +219,17 @@ function fitAnnotations(verdicts: Map<string, Verdict>, current: StringMap): voi
       const skip: Skip = {
         target: "annotation",
         key,
-        rule: verdict.winner?.rule,
+        rule: resolution.winner?.rule,
         reason: "invalid-value",
         message,
       };
-      verdicts.set(key, { undecided: false, held: true, skips: [skip] });
+      resolutions.set(key, { undecided: false, keepsCurrent: true, skips: [skip] });
     }
   }
 }
 
-function consequences(situation: Situation, changes: readonly Change[]): Warning[] {
-  if (!isInService(situation)) return [];
+function consequences(input: PlanInput, changes: readonly Change[]): Warning[] {
+  if (!isInService(input)) return [];
   return changes.flatMap(({ target, key, after }): Warning[] => {
     if (target === "taint" && after !== undefined && key.endsWith(":NoExecute")) {
       return [
@@ -225,7 +239,7 @@ function consequences(situation: Situation, changes: readonly Change[]): Warning
         },
       ];
     }
-    if (target === "annotation" && key === situation.policy.eniConfig?.annotation) {
+    if (target === "annotation" && key === input.policy.eniConfig?.annotation) {
       const message =
         "the ENIConfig changes on a running node; its existing ENIs keep the old subnet";
       return [{ kind: "eni-config", message }];

@@ -1,4 +1,4 @@
-/** The claims that an instance's tags make. Tags are less trusted than the config. */
+/** The proposals that an instance's tags make. Tags are less trusted than the config. */
 import {
   annotationKeyProblem,
   CAPACITY_TYPE_LABEL,
@@ -10,7 +10,7 @@ import {
   invalid,
   refused,
   valueOf,
-  type Claim,
+  type Proposal,
   type Outcome,
   type Warning,
 } from "../model/outcome.ts";
@@ -37,17 +37,17 @@ export function readsFromTags({ lists, prefixes }: FromTags): boolean {
   return lists || prefixes.length > 0;
 }
 
-export function claimsFromTags(
+export function proposalsFromTags(
   policy: Policy,
   { tags, describe }: TagSet,
   warnings: Warning[],
-): Claim[] {
-  const claims: Claim[] = [];
-  const claim = (target: NodeTarget, tag: string, item: TagItem): void => {
+): Proposal[] {
+  const proposals: Proposal[] = [];
+  const propose = (target: NodeTarget, tag: string, item: TagItem): void => {
     // Groups list the gate among their taints for the kubelet's and the autoscaler's sake.
     if (target === "taint" && item.key === policy.gate.taint) return;
     const key = item.effect ? taintId({ key: item.key, effect: item.effect }) : item.key;
-    claims.push({ target, key, rule: describe(tag), outcome: judge(policy, target, item) });
+    proposals.push({ target, key, rule: describe(tag), outcome: judge(policy, target, item) });
   };
   const entries = Object.entries(tags);
 
@@ -55,7 +55,7 @@ export function claimsFromTags(
     const target = listTagTarget(tag);
     if (!target) continue;
     for (const item of target === "label" ? parseLabelList(list) : parseTaintList(list)) {
-      claim(target, tag, item);
+      propose(target, tag, item);
     }
   }
   for (const prefix of policy.fromTags.prefixes) {
@@ -67,7 +67,7 @@ export function claimsFromTags(
       if (isHint && !tagsMaySet(policy.fromTags, key)) continue;
       const item: TagItem =
         prefix.target === "taint" ? parseTaintValue(key, value) : { key, value };
-      claim(prefix.target, tag, item);
+      propose(prefix.target, tag, item);
       if (
         item.effect &&
         tag.startsWith(AUTOSCALER_TEMPLATE) &&
@@ -78,10 +78,10 @@ export function claimsFromTags(
       }
     }
   }
-  return claims;
+  return proposals;
 }
 
-/** Whether some tag could claim this key, and so override a built-in rule. */
+/** Whether some tag could set this key, and so override a built-in rule. */
 export function tagsCouldSet({ fromTags }: Policy, target: NodeTarget, key: string): boolean {
   const spellable =
     (fromTags.lists && target !== "annotation") ||

@@ -1,4 +1,4 @@
-/** Every rule's claim on one node, in order of precedence, checked against what may be written. */
+/** Every rule's proposal for one node, in order of precedence, checked against what may be written. */
 import { isNodeOf, type Facts } from "../facts/facts.ts";
 import { taintValues } from "../model/changes.ts";
 import { cleanLabelValue, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
@@ -8,16 +8,16 @@ import {
   unknown,
   unset,
   valueOf,
-  type Claim,
+  type Proposal,
   type Outcome,
-  type Verdict,
+  type Resolution,
   type Warning,
   type Why,
 } from "../model/outcome.ts";
 import type { NodeTarget, Policy, Rule } from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
-import { claimsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
+import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
 import {
   buildScope,
   evaluate,
@@ -25,12 +25,12 @@ import {
   labelsToCome,
   visibleTags,
   without,
-  type Sight,
+  type RuleContext,
 } from "./scope.ts";
 
 const NEW_NODE_MS = 2 * 60_000;
 
-export interface Situation {
+export interface PlanInput {
   policy: Policy;
   node: NodeView;
   facts: Facts;
@@ -43,7 +43,7 @@ export function isGated(policy: Policy, node: NodeView): boolean {
 }
 
 /** Whether the node is taken to run pods already, which a change could disturb. */
-export function isInService({ policy, node, now }: Situation): boolean {
+export function isInService({ policy, node, now }: PlanInput): boolean {
   return (
     node.createdAt !== undefined && now - node.createdAt >= NEW_NODE_MS && !isGated(policy, node)
   );
@@ -57,18 +57,18 @@ export function identityMismatch(node: NodeView, instanceId: string): Why {
 }
 
 /** Labels are settled first, because every other rule sees their result. */
-export class Claims {
+export class Proposals {
   readonly warnings: Warning[] = [];
-  readonly #situation: Situation;
-  readonly #fromTags: Claim[];
+  readonly #input: PlanInput;
+  readonly #fromTags: Proposal[];
   readonly #current: Record<NodeTarget, StringMap>;
-  #sight: Sight;
+  #context: RuleContext;
 
-  constructor(situation: Situation) {
-    const { policy, node, facts, record } = situation;
+  constructor(input: PlanInput) {
+    const { policy, node, facts, record } = input;
     const tags = visibleTags(policy, facts);
-    this.#situation = situation;
-    this.#fromTags = tags ? claimsFromTags(policy, tags, this.warnings) : [];
+    this.#input = input;
+    this.#fromTags = tags ? proposalsFromTags(policy, tags, this.warnings) : [];
     this.#current = {
       label: node.labels,
       annotation: node.annotations,
@@ -85,7 +85,7 @@ export class Claims {
         : {},
     };
     const tagsDecide = readsFromTags(policy.fromTags);
-    this.#sight = {
+    this.#context = {
       policy,
       facts,
       scope: buildScope(policy, facts, tags?.tags ?? {}, seen),
@@ -94,36 +94,40 @@ export class Claims {
     };
   }
 
-  /** What rules see. After `labelsSettled`, that includes the labels which label rules produce. */
-  get sight(): Sight {
-    return this.#sight;
+  /** What rules see. After `labelsResolved`, that includes the labels which label rules produce. */
+  get context(): RuleContext {
+    return this.#context;
   }
 
   current(target: NodeTarget): StringMap {
     return this.#current[target];
   }
 
-  on(target: NodeTarget): Claim[] {
-    const { policy } = this.#situation;
+  on(target: NodeTarget): Proposal[] {
+    const { policy } = this.#input;
     const entries = { label: policy.labels, annotation: policy.annotations, taint: policy.taints };
-    const claims = [
-      ...this.#builtIns(target).map((rule) => this.#builtInClaim(target, rule)),
+    const proposals = [
+      ...this.#builtIns(target).map((rule) => this.#builtInProposal(target, rule)),
       ...this.#fromTags
-        .filter((claim) => claim.target === target)
-        .map((claim) => this.#tagClaim(claim)),
-      ...entries[target].map((rule) => this.#claim(target, rule)),
+        .filter((proposal) => proposal.target === target)
+        .map((proposal) => this.#tagProposal(proposal)),
+      ...entries[target].map((rule) => this.#propose(target, rule)),
     ];
-    return target === "annotation" ? claims : claims.map((claim) => this.#writable(claim));
+    return target === "annotation"
+      ? proposals
+      : proposals.map((proposal) => this.#writable(proposal));
   }
 
-  labelsSettled(labels: StringMap, verdicts: ReadonlyMap<string, Verdict>): void {
-    const { scope, pendingLabels, policy } = this.#sight;
+  labelsResolved(labels: StringMap, resolutions: ReadonlyMap<string, Resolution>): void {
+    const { scope, pendingLabels, policy } = this.#context;
     if (!policy.needs.reads.labels) return;
-    const undecided = [...verdicts].flatMap(([key, verdict]) => (verdict.undecided ? [key] : []));
+    const undecided = [...resolutions].flatMap(([key, resolution]) =>
+      resolution.undecided ? [key] : [],
+    );
     const stillPending = (keys: ReadonlySet<string>): Set<string> =>
-      new Set([...undecided, ...[...keys].filter((key) => !verdicts.get(key)?.winner)]);
-    this.#sight = {
-      ...this.#sight,
+      new Set([...undecided, ...[...keys].filter((key) => !resolutions.get(key)?.winner)]);
+    this.#context = {
+      ...this.#context,
       scope: {
         ...scope,
         node: { ...scope.node, labels: without(labels, (key) => this.#isPin(key)) },
@@ -133,57 +137,58 @@ export class Claims {
   }
 
   #builtIns(target: NodeTarget): Rule[] {
-    const { policy, node, facts } = this.#situation;
+    const { policy, node, facts } = this.#input;
     if (target === "label") return [capacityTypeRule(node, facts.instance)];
     return target === "annotation" ? eniConfigRules(policy, facts.instance, this.warnings) : [];
   }
 
-  #claim(target: NodeTarget, rule: Rule): Claim {
-    return { target, key: rule.key, rule: rule.name, outcome: evaluate(rule, this.#sight) };
+  #propose(target: NodeTarget, rule: Rule): Proposal {
+    return { target, key: rule.key, rule: rule.name, outcome: evaluate(rule, this.#context) };
   }
 
-  #builtInClaim(target: NodeTarget, rule: Rule): Claim {
-    const { policy, facts } = this.#situation;
-    const mayBeOverridden = !this.#sight.tagsKnown && tagsCouldSet(policy, target, rule.key);
-    const claim = this.#claim(target, rule);
-    return mayBeOverridden ? { ...claim, outcome: unknown(gapOf(facts)) } : claim;
+  #builtInProposal(target: NodeTarget, rule: Rule): Proposal {
+    const { policy, facts } = this.#input;
+    const mayBeOverridden = !this.#context.tagsKnown && tagsCouldSet(policy, target, rule.key);
+    const proposal = this.#propose(target, rule);
+    return mayBeOverridden ? { ...proposal, outcome: unknown(gapOf(facts)) } : proposal;
   }
 
-  #tagClaim(claim: Claim): Claim {
-    const { target, key, outcome } = claim;
+  #tagProposal(proposal: Proposal): Proposal {
+    const { target, key, outcome } = proposal;
     const present = own(this.#current[target as NodeTarget], key);
-    const { policy, record } = this.#situation;
+    const { policy, record } = this.#input;
     if (outcome.kind === "refused" && outcome.reason === "protected-key" && present !== undefined) {
       // Hint tags for the autoscaler repeat keys that the kubelet sets, which is no fault.
       const isOurs = [...record.labels, ...record.annotations, ...record.taints].includes(key);
       if (!isOurs && present === outcome.wanted)
-        return { ...claim, outcome: unset("the node has it already") };
+        return { ...proposal, outcome: unset("the node has it already") };
     }
-    if (outcome.kind !== "value" || target !== "taint" || !key.endsWith(":NoExecute")) return claim;
+    if (outcome.kind !== "value" || target !== "taint" || !key.endsWith(":NoExecute"))
+      return proposal;
     if (
       policy.fromTags.evict ||
       present === cleanLabelValue(outcome.value) ||
-      !isInService(this.#situation)
+      !isInService(this.#input)
     ) {
-      return claim;
+      return proposal;
     }
     const message = "NoExecute from a tag would evict running pods; from_tags.evict allows that";
-    return { ...claim, outcome: invalid("would-evict", message) };
+    return { ...proposal, outcome: invalid("would-evict", message) };
   }
 
-  #writable(claim: Claim): Claim {
-    if (claim.outcome.kind !== "value") return claim;
-    const value = cleanLabelValue(claim.outcome.value);
+  #writable(proposal: Proposal): Proposal {
+    if (proposal.outcome.kind !== "value") return proposal;
+    const value = cleanLabelValue(proposal.outcome.value);
     const problem = labelValueProblem(value);
-    if (problem) return { ...claim, outcome: invalid("invalid-value", problem) };
-    const withheld = claim.target === "label" ? this.#withheld(claim.key, value) : undefined;
-    if (!withheld && value === claim.outcome.value) return claim;
-    return { ...claim, outcome: withheld ?? valueOf(value) };
+    if (problem) return { ...proposal, outcome: invalid("invalid-value", problem) };
+    const withheld = proposal.target === "label" ? this.#withheld(proposal.key, value) : undefined;
+    if (!withheld && value === proposal.outcome.value) return proposal;
+    return { ...proposal, outcome: withheld ?? valueOf(value) };
   }
 
   /** A label that a kubelet could not give itself must not be had by claiming another's instance. */
   #withheld(key: string, value: string): Outcome | undefined {
-    const { node, facts } = this.#situation;
+    const { node, facts } = this.#input;
     if (kubeletMaySetLabel(key) || own(node.labels, key) === value) return undefined;
     if (!facts.instance) return unknown(gapOf(facts));
     if (!isNodeOf(facts.instance, node.name))
@@ -201,7 +206,7 @@ export class Claims {
     recorded: readonly string[],
   ): StringMap {
     const fromTags = this.#fromTags.filter(
-      (claim) => claim.target === target && claim.outcome.kind === "value",
+      (proposal) => proposal.target === target && proposal.outcome.kind === "value",
     );
     const written = new Set(
       [...this.#builtIns(target), ...fromTags, ...entries].map(({ key }) => key),
@@ -216,7 +221,7 @@ export class Claims {
   }
 
   #isPin(key: string): boolean {
-    const { policy, record } = this.#situation;
+    const { policy, record } = this.#input;
     return policy.pins.some((pin) => pin.key === key) || record.pins.includes(key);
   }
 }

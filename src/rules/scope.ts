@@ -23,7 +23,7 @@ const SPOT_DENIED: Why = {
   message: "the role lacks ec2:DescribeSpotInstanceRequests",
 };
 
-export interface Sight {
+export interface RuleContext {
   policy: Policy;
   facts: Facts;
   scope: Scope;
@@ -79,9 +79,9 @@ export function buildScope(
 }
 
 /** Evaluates a rule, unless it reads something unknown: unknown is not absent. */
-export function evaluate(rule: Evaluator, sight: Sight): Outcome {
-  const why = whyUnknown(rule.reads, sight);
-  return why ? unknown(why) : rule.evaluate(sight.scope);
+export function evaluate(rule: Evaluator, context: RuleContext): Outcome {
+  const why = whyUnknown(rule.reads, context);
+  return why ? unknown(why) : rule.evaluate(context.scope);
 }
 
 export function gapOf(facts: Facts): Why {
@@ -95,7 +95,7 @@ export function without(map: StringMap, isHidden: (key: string) => boolean): Str
 
 function whyUnknown(
   reads: Reads,
-  { policy, facts, tagsKnown, pendingLabels }: Sight,
+  { policy, facts, tagsKnown, pendingLabels }: RuleContext,
 ): Why | undefined {
   if (
     ((reads.instance || (reads.cluster && !policy.clusterName)) && !facts.instance) ||

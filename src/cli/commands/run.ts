@@ -73,7 +73,7 @@ async function serve(options: RunOptions, log: Logger, stop: AbortSignal): Promi
     policy,
     kube,
     aws,
-    authority: elector ?? { isHeld: true },
+    leadership: elector ?? { isLeader: true },
     log,
     meter,
     dryRun,
