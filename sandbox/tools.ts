@@ -24,6 +24,7 @@ type Group = keyof typeof PACKAGES;
 const GROUP_OF = {
   "kube-apiserver": "control-plane",
   "kube-scheduler": "control-plane",
+  "kube-controller-manager": "control-plane",
   etcd: "control-plane",
   kubectl: "control-plane",
   kubelet: "kubelet",
@@ -50,7 +51,7 @@ export async function tool(name: ToolName): Promise<string> {
     return path;
   }
   const group = GROUP_OF[name];
-  const inEnvtest = group === "control-plane" && name !== "kube-scheduler";
+  const inEnvtest = ["kube-apiserver", "etcd", "kubectl"].includes(name);
   const assets = process.env.KUBEBUILDER_ASSETS;
   if (assets && group === "control-plane") {
     const path = resolve(assets, name);

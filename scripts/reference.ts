@@ -1,6 +1,6 @@
 import type { Command, Option } from "commander";
 import { createProgram } from "../src/cli/program.ts";
-import { REASONS } from "../src/model/outcome.ts";
+import { REASONS } from "../src/model/reasons.ts";
 import type { JsonSchema } from "./config-schema.ts";
 
 const TYPE_NAMES: Readonly<Record<string, string>> = { object: "map", string: "text" };

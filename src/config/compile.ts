@@ -11,9 +11,11 @@ import {
 } from "../model/policy.ts";
 import { AUTOSCALER_TEMPLATE } from "../model/tag-lists.ts";
 import { taintId } from "../model/taints.ts";
+import type { NodeGroup } from "../node-groups/schema.ts";
 import { readsFromTags } from "../rules/from-tags.ts";
 import { checkConflicts } from "./conflicts.ts";
 import { parseConfig, usesOnlyOriginalFeatures } from "./parse.ts";
+import { compilePin } from "./pins.ts";
 import { arrange, type Problem } from "./problems.ts";
 import { compileEntry, type Report } from "./rules.ts";
 import { sourceSchema, type Config, type Entry } from "./schema.ts";
@@ -22,6 +24,7 @@ import { isRecord, readYaml } from "./yaml.ts";
 export interface Compiled {
   /** Absent where a problem rules out running at all. */
   policy?: Policy;
+  nodeGroups?: readonly NodeGroup[];
   problems: Problem[];
 }
 
@@ -108,7 +111,11 @@ export async function compileConfig(text: string): Promise<Compiled> {
 
   const sections = isRecord(source.data) ? Object.keys(source.data) : [];
   const hasTypos = problems.some(({ severity }) => severity === "typo");
-  return { policy: assemble(config, compiled, sections, hasTypos), problems: arrange(problems) };
+  return {
+    policy: assemble(config, compiled, sections, hasTypos),
+    nodeGroups: config.node_groups,
+    problems: arrange(problems),
+  };
 }
 
 function writtenEntries(data: unknown): { target: Target; entry: Record<string, unknown> }[] {
@@ -140,20 +147,9 @@ function assemble(
     gate: {
       taint: gate.taint,
       openAfterMs: gate.open_after,
-      configured: sections.includes("gate"),
+      configured: sections.includes("gate") || config.node_groups.some((group) => group.gate),
     },
-    pins: config.pins.map(
-      ({ name, zone_of_claim, not_ready_grace, value, count, selector, spread }) => ({
-        key: name,
-        value,
-        count,
-        selector,
-        claim: zone_of_claim,
-        spread,
-        graceMs: not_ready_grace,
-      }),
-    ),
-    nodeGroups: config.node_groups,
+    pins: config.pins.map(compilePin),
     clusterName: config.cluster_name,
     owner: config.owner,
     nodeSelector: config.node_selector,

@@ -1,11 +1,13 @@
 import { readText } from "../base/read-text.ts";
 import type { Policy } from "../model/policy.ts";
+import type { NodeGroup } from "../node-groups/schema.ts";
 import { compileConfig } from "./compile.ts";
 import { formatProblem, type Problem } from "./problems.ts";
 import { MAX_CONFIG_BYTES } from "./yaml.ts";
 
 export interface Loaded {
   policy: Policy;
+  nodeGroups: readonly NodeGroup[];
   warnings: string[];
 }
 
@@ -19,7 +21,7 @@ export async function loadConfig(
   text: string,
   forgiving: boolean,
 ): Promise<Loaded> {
-  const { policy, problems } = await compileConfig(text);
+  const { policy, nodeGroups = [], problems } = await compileConfig(text);
   const isFatal = ({ severity }: Problem): boolean =>
     severity === "error" || (severity === "typo" && !forgiving);
   const lines = problems.map((problem) =>
@@ -29,5 +31,5 @@ export async function loadConfig(
     throw new Error(["the config is not valid", ...lines].join("\n"));
   if (policy.hasTypos)
     lines.push("until these warnings are fixed, nothing is removed and no gate is lifted");
-  return { policy, warnings: lines };
+  return { policy, nodeGroups, warnings: lines };
 }

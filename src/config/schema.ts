@@ -5,7 +5,6 @@ import {
   duration,
   effect,
   flag,
-  integer,
   key,
   selector,
   text,
@@ -15,6 +14,7 @@ import { annotationKeyProblem } from "../model/keys.ts";
 import { RESOURCE_KINDS } from "../model/policy.ts";
 import { DEFAULT_GATE_TAINT } from "../model/taints.ts";
 import { nodeGroupSchema } from "../node-groups/schema.ts";
+import { pinSchema } from "./pins.ts";
 
 const MAX_ENTRIES = 1000;
 
@@ -86,23 +86,6 @@ const fromTags = z.strictObject({
   evict: off("Let tags add NoExecute taints to nodes that already run pods."),
 });
 
-const pin = z.strictObject({
-  name: key.describe("The label's key. It belongs to the pin, whoever set it."),
-  value: text.default("true").describe("The label's value."),
-  count: integer(0, 10_000).default(1).describe("How many nodes hold the label."),
-  selector: selector
-    .prefault("")
-    .describe("Which nodes may hold it, in kubectl's selector syntax."),
-  zone_of_claim: word
-    .regex(/^[a-z0-9][-a-z0-9]*\/[a-z0-9][-a-z0-9.]*$/, "expected NAMESPACE/NAME")
-    .optional()
-    .describe("`NAMESPACE/PVC`: holders must be in the zone of this claim's volume."),
-  spread: key.optional().describe("A label over whose values new holders are balanced."),
-  not_ready_grace: duration(0)
-    .prefault("60s")
-    .describe("How long a holder may be NotReady before the label moves."),
-});
-
 const ec2Tag = z.strictObject({
   name: word.describe("The tag's key."),
   ...source,
@@ -154,7 +137,7 @@ export const configSchema = z.strictObject({
     })
     .prefault({})
     .describe("The startup taint, lifted once a node has its labels, annotations and taints."),
-  pins: list(pin, "Labels that are kept on a fixed number of nodes."),
+  pins: list(pinSchema, "Labels that are kept on a fixed number of nodes."),
   ec2_tags: list(ec2Tag, "Tags on each node's instance, volumes and network interfaces."),
   node_groups: list(nodeGroupSchema, "Kubelet settings, for `user-data` and `verify`."),
   cluster_name: word

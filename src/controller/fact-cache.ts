@@ -4,8 +4,7 @@ import { kindOf } from "../aws/failures.ts";
 import { RetrySchedule } from "../base/retry-schedule.ts";
 import type { Facts } from "../facts/facts.ts";
 import { attachedKinds, gatherAttached, gatherFacts, type Request } from "../facts/gather.ts";
-import { isManaged } from "../plan/node.ts";
-import { isGated } from "../rules/proposals.ts";
+import { isGated, isManaged } from "../model/node-state.ts";
 import { mayRetry, type Context } from "./context.ts";
 import type { CachedNode } from "./node-cache.ts";
 

@@ -1,8 +1,8 @@
 /** Prometheus metrics. None has a label for the node, so their number does not grow with the fleet. */
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { AdmissionOutcome, CallOutcome, Meter } from "../base/meter.ts";
-import { REASONS } from "../model/outcome.ts";
-import { isGated } from "../rules/proposals.ts";
+import { isGated } from "../model/node-state.ts";
+import { REASONS } from "../model/reasons.ts";
 import type { Controller } from "./controller.ts";
 import { STATES } from "./node-cache.ts";
 

@@ -1,8 +1,9 @@
 /** Our copy of the cluster's nodes. It never goes back in time, and it ignores heartbeats. */
+import type { StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
 import type { NodeSink } from "../kube/informer.ts";
 import { applyChanges, type Change } from "../model/changes.ts";
-import { viewNode, type KubeNode, type NodeView, type StringMap } from "../model/node.ts";
+import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
 import type { Skip } from "../model/outcome.ts";
 import { formatTaint } from "../model/taints.ts";
 

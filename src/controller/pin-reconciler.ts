@@ -3,8 +3,9 @@ import { messageOf } from "../base/errors.ts";
 import { RetrySchedule } from "../base/retry-schedule.ts";
 import { WorkQueue } from "../base/work-queue.ts";
 import { isTransient, retryAfterOf } from "../kube/client.ts";
+import { isGated } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
-import type { Pin } from "../model/policy.ts";
+import type { Pin } from "../model/pin.ts";
 import {
   hasLabel,
   isRecorded,
@@ -15,7 +16,6 @@ import {
   type PinMove,
   type PinPlan,
 } from "../plan/pins.ts";
-import { isGated } from "../rules/proposals.ts";
 import { mayRetry, type Context } from "./context.ts";
 import type { NodeCache, CachedNode } from "./node-cache.ts";
 import type { NodeWriter } from "./node-writer.ts";

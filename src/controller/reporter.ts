@@ -1,7 +1,8 @@
 /** Says what was skipped and why: once when it starts, in the log and as an Event on the node. */
 import { EventRecorder } from "../kube/events.ts";
 import type { NodeView } from "../model/node.ts";
-import { describeSkip, type Reason, type Skip, type Warning } from "../model/outcome.ts";
+import { describeSkip, type Skip, type Warning } from "../model/outcome.ts";
+import type { Reason } from "../model/reasons.ts";
 import type { Context } from "./context.ts";
 import type { CachedNode } from "./node-cache.ts";
 

@@ -1,6 +1,6 @@
 /** What AWS says about a node's instance, trimmed to what the policy reads. */
 import type { Instance } from "@aws-sdk/client-ec2";
-import { own, type StringMap } from "../model/node.ts";
+import { own, type StringMap } from "../base/maps.ts";
 import type { Why } from "../model/outcome.ts";
 import { includesKey, type AttachedKind, type Policy } from "../model/policy.ts";
 import { isRecordKey, parseTagRecord, recordTag } from "../model/record.ts";

@@ -1,7 +1,8 @@
 /** From lookups, live or from a snapshot, to the facts that a policy needs. It never rejects. */
 import type { Instance, InstanceTypeInfo, SpotInstanceRequest } from "@aws-sdk/client-ec2";
 import { messageOf } from "../base/errors.ts";
-import type { NodeView, StringMap } from "../model/node.ts";
+import type { StringMap } from "../base/maps.ts";
+import type { NodeView } from "../model/node.ts";
 import type { AttachedKind, Policy } from "../model/policy.ts";
 import type { InstanceRef } from "../model/provider-id.ts";
 import { readNodeRecord } from "../model/record.ts";

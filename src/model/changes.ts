@@ -1,5 +1,6 @@
 /** A change to one node as data, as a JSON patch, and as its effect on our copy of the node. */
-import { own, type NodeView, type StringMap } from "./node.ts";
+import { own, type StringMap } from "../base/maps.ts";
+import type { NodeView } from "./node.ts";
 import type { NodeTarget } from "./policy.ts";
 import { formatNodeRecord, recordAnnotation, type NodeRecord } from "./record.ts";
 import { taintId, type Effect, type Taint } from "./taints.ts";

@@ -1,7 +1,6 @@
+import type { StringMap } from "../base/maps.ts";
 import { locateInstance, type InstanceRef, type NoInstance } from "./provider-id.ts";
 import type { Taint } from "./taints.ts";
-
-export type StringMap = Readonly<Record<string, string>>;
 
 /** The parts of the API's Node object that we read. */
 export interface KubeNode {
@@ -63,11 +62,6 @@ export function viewNode({ metadata, spec, status }: KubeNode): NodeView {
         ? undefined
         : (parseTime(ready?.lastTransitionTime) ?? createdAt ?? 0),
   };
-}
-
-/** Reads a key that users chose: `constructor` is a valid label, and every object inherits one. */
-export function own<Value>(map: Readonly<Record<string, Value>>, key: string): Value | undefined {
-  return Object.hasOwn(map, key) ? map[key] : undefined;
 }
 
 function parseTime(text: string | null | undefined): number | undefined {

@@ -1,7 +1,7 @@
 /** A compiled config: everything that the planner and the AWS layer need to know of it. */
-import type { NodeGroup } from "../node-groups/schema.ts";
-import type { StringMap } from "./node.ts";
+import type { StringMap } from "../base/maps.ts";
 import type { Outcome, Target } from "./outcome.ts";
+import type { Pin } from "./pin.ts";
 import type { Selector } from "./selector.ts";
 import type { Fields } from "./shapes.ts";
 
@@ -61,17 +61,6 @@ export interface FromTags {
   evict: boolean;
 }
 
-export interface Pin {
-  key: string;
-  value: string;
-  count: number;
-  selector: Selector;
-  /** NAMESPACE/NAME */
-  claim: string | undefined;
-  spread: string | undefined;
-  graceMs: number;
-}
-
 /** This alone decides which AWS calls are made and which permissions are asked for. */
 export interface Needs {
   reads: Reads;
@@ -88,7 +77,6 @@ export interface Policy {
   gate: { taint: string; openAfterMs: number | undefined; configured: boolean };
   pins: readonly Pin[];
   ec2Tags: readonly TagRule[];
-  nodeGroups: readonly NodeGroup[];
   clusterName: string | undefined;
   owner: string | undefined;
   nodeSelector: Selector;

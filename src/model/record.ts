@@ -1,5 +1,6 @@
 /** The two ownership records: what we created, and therefore all that we may remove. */
-import { own, type NodeView } from "./node.ts";
+import { own } from "../base/maps.ts";
+import type { NodeView } from "./node.ts";
 import type { AttachedKind } from "./policy.ts";
 
 const RECORD_ANNOTATION = "eks-node-labeler/managed";

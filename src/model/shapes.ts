@@ -1,6 +1,7 @@
 /** The fields of EC2's three Describe results, and values of those shapes in one canonical form. */
+import { compareText } from "../base/compare-text.ts";
+import { own } from "../base/maps.ts";
 import { suggestion } from "../base/suggest.ts";
-import { own } from "./node.ts";
 import { SHAPES } from "./shapes.generated.ts";
 
 export type Data = string | number | boolean | readonly Data[] | Fields;
@@ -79,11 +80,6 @@ export function pickFields(
 
 export function formatTime(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, "Z");
-}
-
-/** By code unit, so that the order is the same in every locale. */
-export function compareText(a: string, b: string): number {
-  return a < b ? -1 : a > b ? 1 : 0;
 }
 
 function rank(item: Data, type: FieldType): string {

@@ -1,5 +1,5 @@
 /** What each OS reserves when user data says nothing. */
-import type { StringMap } from "../model/node.ts";
+import type { StringMap } from "../base/maps.ts";
 import type { NodeGroup } from "./schema.ts";
 
 export type Os = NodeGroup["os"];

@@ -1,6 +1,6 @@
 /** Kubelet settings in a form that no OS owns, and how a group's config completes them. */
+import type { StringMap } from "../base/maps.ts";
 import type { InstanceType } from "../facts/instance-types/table.ts";
-import type { StringMap } from "../model/node.ts";
 import { taintId, type Taint } from "../model/taints.ts";
 import {
   DEFAULT_RESERVED_STORAGE,

@@ -1,21 +1,7 @@
-/** The least rights that a policy needs, derived from the same list that decides the calls. */
+/** The least AWS rights that a policy needs, derived from the same list that decides the calls. */
 import { RESOURCE_KINDS, type Policy, type ResourceKind } from "../model/policy.ts";
 import { recordTag } from "../model/record.ts";
 import { tagKeyProblem } from "../model/tag-keys.ts";
-
-export interface RbacRule {
-  apiGroups: string[];
-  resources: string[];
-  resourceNames?: string[];
-  verbs: string[];
-}
-
-export interface RbacRole {
-  purpose: string;
-  /** Absent for the ClusterRole. */
-  namespace?: string;
-  rules: RbacRule[];
-}
 
 /** For each kind: its ARN's type, and the tags by which it is known to be a cluster's. We can write none. */
 const TAGGABLE: Readonly<Record<ResourceKind, { type: string; clusterTags: string[] }>> = {
@@ -29,10 +15,6 @@ const TAGGABLE: Readonly<Record<ResourceKind, { type: string; clusterTags: strin
 
 /** EKS's own rule. The name becomes part of a condition's key, where nothing can be escaped. */
 const CLUSTER_NAME = /^[0-9A-Za-z][\w-]{0,99}$/;
-
-export function leaseName({ owner }: Policy): string {
-  return owner ? `eks-node-labeler-${owner}` : "eks-node-labeler";
-}
 
 export function iamPolicy(policy: Policy, cluster: string | undefined): object {
   const { reads, groupTags, attached } = policy.needs;
@@ -58,44 +40,6 @@ export function iamPolicy(policy: Policy, cluster: string | undefined): object {
       ...RESOURCE_KINDS.flatMap((kind) => tagStatements(policy, kind, cluster)),
     ],
   };
-}
-
-export function rbacRoles(policy: Policy, leaseNamespace: string | undefined): RbacRole[] {
-  const core = (resource: string, verbs: string[], resourceNames?: string[]): RbacRule => ({
-    apiGroups: [""],
-    resources: [resource],
-    ...(resourceNames && { resourceNames }),
-    verbs,
-  });
-  const claims = [...new Set(policy.pins.flatMap(({ claim }) => claim ?? []))]
-    .sort()
-    .map((claim) => claim.split("/"));
-  const nodes = core("nodes", ["get", "list", "watch", "patch"]);
-  const roles: RbacRole[] = [
-    {
-      purpose: "nodes",
-      rules: claims.length > 0 ? [nodes, core("persistentvolumes", ["get"])] : [nodes],
-    },
-    { purpose: "events", namespace: "default", rules: [core("events", ["create"])] },
-  ];
-  for (const namespace of new Set(claims.map(([first]) => first))) {
-    const names = claims.flatMap(([first, name = ""]) => (first === namespace ? [name] : []));
-    roles.push({
-      purpose: "claims",
-      namespace,
-      rules: [core("persistentvolumeclaims", ["get"], names)],
-    });
-  }
-  if (leaseNamespace !== undefined) {
-    const leases = { apiGroups: ["coordination.k8s.io"], resources: ["leases"] };
-    // RBAC cannot limit `create` to a name.
-    const rules = [
-      { ...leases, verbs: ["create"] },
-      { ...leases, resourceNames: [leaseName(policy)], verbs: ["get", "update"] },
-    ];
-    roles.push({ purpose: "lease", namespace: leaseNamespace, rules });
-  }
-  return roles;
 }
 
 function tagStatements(policy: Policy, kind: ResourceKind, cluster: string | undefined): object[] {

@@ -1,6 +1,6 @@
 /** The zone of a PersistentVolumeClaim's volume. */
+import type { StringMap } from "../base/maps.ts";
 import { ZONE_LABELS } from "../model/keys.ts";
-import type { StringMap } from "../model/node.ts";
 import type { ClaimZones } from "./pins.ts";
 
 export interface VolumeClaim {

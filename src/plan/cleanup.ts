@@ -1,6 +1,7 @@
+import { own, type StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
 import { recordChange, splitTaintId, taintValues, type Change } from "../model/changes.ts";
-import { own, type NodeView, type StringMap } from "../model/node.ts";
+import type { NodeView } from "../model/node.ts";
 import type { NodeTarget, Policy } from "../model/policy.ts";
 import {
   describeUnreadable,

@@ -1,15 +1,9 @@
 /** The planner's part for `ec2_tags`: what to change on the instance and what is attached to it. */
+import { own } from "../base/maps.ts";
 import { isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
 import { applyToMap, DROPPED_RULE, RECORD_RULE, type Change } from "../model/changes.ts";
-import { own, type NodeView } from "../model/node.ts";
-import {
-  invalid,
-  resolveKeys,
-  type Proposal,
-  type Outcome,
-  type Reason,
-  type Skip,
-} from "../model/outcome.ts";
+import type { NodeView } from "../model/node.ts";
+import { invalid, resolveKeys, type Proposal, type Outcome, type Skip } from "../model/outcome.ts";
 import {
   RESOURCE_KINDS,
   type AttachedKind,
@@ -17,6 +11,7 @@ import {
   type ResourceKind,
   type TagRule,
 } from "../model/policy.ts";
+import type { Reason } from "../model/reasons.ts";
 import { describeUnreadable, formatTagRecord, parseTagRecord, recordTag } from "../model/record.ts";
 import {
   isOwnershipTag,

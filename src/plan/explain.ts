@@ -1,8 +1,8 @@
 /** One node's plan, told key by key. */
 import { groupBy } from "../base/group-by.ts";
+import { own } from "../base/maps.ts";
 import { capacityTypeOf, type Facts } from "../facts/facts.ts";
 import { taintValues } from "../model/changes.ts";
-import { own } from "../model/node.ts";
 import { resolveKeys, type Proposal, type Target } from "../model/outcome.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Data } from "../model/shapes.ts";

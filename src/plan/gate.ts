@@ -1,10 +1,11 @@
 /** Whether the startup gate opens, and if not, why. */
+import { own } from "../base/maps.ts";
 import type { Change, Precondition } from "../model/changes.ts";
-import { own, type NodeView } from "../model/node.ts";
+import { isGated, isUninitialized } from "../model/node-state.ts";
+import type { NodeView } from "../model/node.ts";
 import type { Proposal, Skip } from "../model/outcome.ts";
 import { taintId } from "../model/taints.ts";
-import { isGated, type PlanInput } from "../rules/proposals.ts";
-import { isUninitialized } from "../rules/scope.ts";
+import type { PlanInput } from "../rules/proposals.ts";
 
 export interface GateDecision {
   changes: Change[];

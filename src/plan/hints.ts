@@ -1,13 +1,12 @@
 /** What autoscalers must be told: they cannot foresee a key that is added after a node boots. */
 import { groupBy } from "../base/group-by.ts";
+import { own, without, type StringMap } from "../base/maps.ts";
 import { splitTaintId, taintValues } from "../model/changes.ts";
 import { kubeletMaySetLabel } from "../model/keys.ts";
-import { own, type StringMap } from "../model/node.ts";
+import { isGated } from "../model/node-state.ts";
 import type { Policy } from "../model/policy.ts";
 import { readNodeRecord } from "../model/record.ts";
 import { AUTOSCALER_TEMPLATE } from "../model/tag-lists.ts";
-import { isGated } from "../rules/proposals.ts";
-import { without } from "../rules/scope.ts";
 import type { NodePlan } from "./fleet.ts";
 
 const NODE_POOL_LABEL = "karpenter.sh/nodepool";
@@ -34,10 +33,7 @@ export function autoscalerHints(policy: Policy, plans: readonly NodePlan[]): Aut
   const known = plans.filter(({ facts }) => facts.instance && !facts.gap);
   const groups = groupBy(known, ({ facts }) => facts.instance?.group);
   const pools = groupBy(known, ({ node }) => node.labels[NODE_POOL_LABEL]);
-  const usesGate =
-    policy.gate.configured ||
-    policy.nodeGroups.some(({ gate }) => gate) ||
-    plans.some(({ node }) => isGated(policy, node));
+  const usesGate = policy.gate.configured || plans.some(({ node }) => isGated(policy, node));
 
   const perInstance = new Set([
     ...policy.labels

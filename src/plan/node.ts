@@ -1,4 +1,5 @@
 /** The one planner. The controller, the webhook, `plan` and `explain` all call it. */
+import { own, type StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
 import {
   applyToMap,
@@ -8,7 +9,8 @@ import {
   type Change,
   type Precondition,
 } from "../model/changes.ts";
-import { own, type NodeView, type StringMap } from "../model/node.ts";
+import { isInService, isManaged } from "../model/node-state.ts";
+import type { NodeView } from "../model/node.ts";
 import {
   resolveKeys,
   type Proposal,
@@ -24,10 +26,9 @@ import {
   recordAnnotation,
   type NodeRecord,
 } from "../model/record.ts";
-import { matchesSelector } from "../model/selector.ts";
 import { isSystemTaint } from "../model/taints.ts";
-import { Proposals, isInService, type PlanInput } from "../rules/proposals.ts";
-import { gapOf, labelsToCome } from "../rules/scope.ts";
+import { Proposals, type PlanInput } from "../rules/proposals.ts";
+import { gapOf } from "../rules/scope.ts";
 import { mayStillBeTagged, planTags, type TagPlan } from "./ec2-tags.ts";
 import { decideGate, keysInPlace } from "./gate.ts";
 
@@ -46,15 +47,6 @@ export interface Plan {
   proposals: Proposal[];
   /** When the plan will differ by the passing of time alone. */
   recheckAt?: number;
-}
-
-export function isManaged(policy: Policy, node: NodeView): boolean {
-  if (policy.nodeSelector.length === 0) return true;
-  const toCome = labelsToCome(node);
-  return (
-    matchesSelector(policy.nodeSelector, node.labels) &&
-    !policy.nodeSelector.some(({ key }) => toCome.has(key))
-  );
 }
 
 export function planNode(policy: Policy, node: NodeView, facts: Facts, now: number): Plan {

@@ -1,16 +1,16 @@
 /** The planner's part for `pins`: which nodes hold a label, decided over the whole fleet. */
+import { compareText } from "../base/compare-text.ts";
+import { own } from "../base/maps.ts";
 import { recordChange, type Change } from "../model/changes.ts";
 import { CAPACITY_TYPE_LABEL, ZONE_LABELS } from "../model/keys.ts";
-import { own, type NodeView } from "../model/node.ts";
+import { isGated, isManaged, isUninitialized } from "../model/node-state.ts";
+import type { NodeView } from "../model/node.ts";
 import type { Skip } from "../model/outcome.ts";
-import type { Pin, Policy } from "../model/policy.ts";
+import type { Pin } from "../model/pin.ts";
+import type { Policy } from "../model/policy.ts";
 import { readNodeRecord, recordAnnotation } from "../model/record.ts";
 import { matchesSelector } from "../model/selector.ts";
-import { compareText } from "../model/shapes.ts";
 import { tagsCouldSet } from "../rules/from-tags.ts";
-import { isGated } from "../rules/proposals.ts";
-import { isUninitialized } from "../rules/scope.ts";
-import { isManaged } from "./node.ts";
 
 const REMOVAL_TAINT =
   /^(ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt(ed|ion)|aws-node-termination-handler\/.*|node\.kubernetes\.io\/(unschedulable|out-of-service)|node\.cloudprovider\.kubernetes\.io\/shutdown)$/;

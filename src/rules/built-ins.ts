@@ -1,7 +1,8 @@
 /** The two rules that need no entry. They have the lowest precedence. */
+import { own } from "../base/maps.ts";
 import type { InstanceFacts } from "../facts/facts.ts";
 import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
-import { own, type NodeView } from "../model/node.ts";
+import type { NodeView } from "../model/node.ts";
 import { unset, valueOf, type Warning } from "../model/outcome.ts";
 import type { Policy, Rule } from "../model/policy.ts";
 

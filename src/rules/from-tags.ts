@@ -1,11 +1,11 @@
 /** The proposals that an instance's tags make. Tags are less trusted than the config. */
+import type { StringMap } from "../base/maps.ts";
 import {
   annotationKeyProblem,
   CAPACITY_TYPE_LABEL,
   isProtectedFromTags,
   keyProblem,
 } from "../model/keys.ts";
-import type { StringMap } from "../model/node.ts";
 import {
   invalid,
   refused,

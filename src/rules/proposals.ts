@@ -1,8 +1,10 @@
 /** Every rule's proposal for one node, in order of precedence, checked against what may be written. */
+import { own, without, type StringMap } from "../base/maps.ts";
 import { isNodeOf, type Facts } from "../facts/facts.ts";
 import { taintValues } from "../model/changes.ts";
 import { cleanLabelValue, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
-import { own, type NodeView, type StringMap } from "../model/node.ts";
+import { isInService, labelsToCome } from "../model/node-state.ts";
+import type { NodeView } from "../model/node.ts";
 import {
   invalid,
   unknown,
@@ -18,17 +20,7 @@ import type { NodeTarget, Policy, Rule } from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
 import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
-import {
-  buildScope,
-  evaluate,
-  gapOf,
-  labelsToCome,
-  visibleTags,
-  without,
-  type RuleContext,
-} from "./scope.ts";
-
-const NEW_NODE_MS = 2 * 60_000;
+import { buildScope, evaluate, gapOf, visibleTags, type RuleContext } from "./scope.ts";
 
 export interface PlanInput {
   policy: Policy;
@@ -36,17 +28,6 @@ export interface PlanInput {
   facts: Facts;
   now: number;
   record: NodeRecord;
-}
-
-export function isGated(policy: Policy, node: NodeView): boolean {
-  return node.taints.some(({ key }) => key === policy.gate.taint);
-}
-
-/** Whether the node is taken to run pods already, which a change could disturb. */
-export function isInService({ policy, node, now }: PlanInput): boolean {
-  return (
-    node.createdAt !== undefined && now - node.createdAt >= NEW_NODE_MS && !isGated(policy, node)
-  );
 }
 
 export function identityMismatch(node: NodeView, instanceId: string): Why {

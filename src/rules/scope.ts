@@ -1,22 +1,10 @@
 /** What rules may see of a node and its facts, and which of it is not known yet. */
+import { own, without, type StringMap } from "../base/maps.ts";
 import { capacityTypeOf, writtenTagKeys, type Facts, type InstanceFacts } from "../facts/facts.ts";
-import { INSTANCE_TYPE_LABEL, REGION_LABEL, ZONE_LABELS } from "../model/keys.ts";
-import { own, type NodeView, type StringMap } from "../model/node.ts";
 import { unknown, type Outcome, type Why } from "../model/outcome.ts";
 import type { Evaluator, Keys, Policy, Reads, Scope } from "../model/policy.ts";
-import { UNINITIALIZED_TAINT } from "../model/taints.ts";
 import type { TagSet } from "./from-tags.ts";
 import { NO_SPOT_REQUEST } from "./paths.ts";
-
-/** The cloud controller adds these after registration. */
-const CLOUD_LABELS = [
-  ...ZONE_LABELS,
-  REGION_LABEL,
-  INSTANCE_TYPE_LABEL,
-  "failure-domain.beta.kubernetes.io/region",
-  "beta.kubernetes.io/instance-type",
-  "topology.k8s.aws/zone-id",
-];
 
 const SPOT_DENIED: Why = {
   reason: "spot-denied",
@@ -30,15 +18,6 @@ export interface RuleContext {
   tagsKnown: boolean;
   /** Labels whose value is still to come. `all`: unknown tags could be writing any key. */
   pendingLabels: Keys;
-}
-
-export function isUninitialized(node: NodeView): boolean {
-  return node.taints.some(({ key }) => key === UNINITIALIZED_TAINT);
-}
-
-export function labelsToCome(node: NodeView): Set<string> {
-  const isEarly = node.createdAt === undefined || isUninitialized(node);
-  return new Set(isEarly ? CLOUD_LABELS.filter((key) => !Object.hasOwn(node.labels, key)) : []);
 }
 
 /** The tags that rules see, or nothing while they are unknown. */
@@ -86,11 +65,6 @@ export function evaluate(rule: Evaluator, context: RuleContext): Outcome {
 
 export function gapOf(facts: Facts): Why {
   return facts.gap ?? { reason: "not-found", message: "the facts have not been read" };
-}
-
-export function without(map: StringMap, isHidden: (key: string) => boolean): StringMap {
-  const hasAny = Object.keys(map).some(isHidden);
-  return hasAny ? Object.fromEntries(Object.entries(map).filter(([key]) => !isHidden(key))) : map;
 }
 
 function whyUnknown(

@@ -1,9 +1,10 @@
 /** The patch for a registering node. It holds only what the API server is certain to admit. */
 import { gatherFacts, type Lookups } from "../facts/gather.ts";
 import { applyChanges, patchOperations, type Change, type Operation } from "../model/changes.ts";
+import { isManaged } from "../model/node-state.ts";
 import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
-import { isManaged, planNode } from "../plan/node.ts";
+import { planNode } from "../plan/node.ts";
 
 const MAX_ANNOTATION_BYTES = 256 * 1024;
 /** The API server parses these, and rejects a node whose value it cannot read. */

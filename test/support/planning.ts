@@ -1,10 +1,11 @@
 /** Real policies, facts and nodes for tests of the pure planner. */
 import type { Instance } from "@aws-sdk/client-ec2";
 import { stringify } from "yaml";
+import type { StringMap } from "../../src/base/maps.ts";
 import { compileConfig } from "../../src/config/compile.ts";
 import type { Facts } from "../../src/facts/facts.ts";
 import { gatherFacts, type Lookups } from "../../src/facts/gather.ts";
-import { viewNode, type NodeView, type StringMap } from "../../src/model/node.ts";
+import { viewNode, type NodeView } from "../../src/model/node.ts";
 import type { Policy } from "../../src/model/policy.ts";
 import { DEFAULT_GATE_TAINT, type Taint } from "../../src/model/taints.ts";
 

@@ -1,12 +1,13 @@
-import { own, viewNode } from "../../model/node.ts";
+import { own } from "../../base/maps.ts";
+import { isManaged } from "../../model/node-state.ts";
+import { viewNode } from "../../model/node.ts";
 import { describeSkip, type Skip } from "../../model/outcome.ts";
 import type { Policy } from "../../model/policy.ts";
 import { explainKeys, offeredPaths, type KeyStory } from "../../plan/explain.ts";
 import { planFleet, type NodePlan } from "../../plan/fleet.ts";
-import { isManaged } from "../../plan/node.ts";
 import { pinsNeedFacts, whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
 import type { OutputOptions } from "../definitions/options.ts";
-import { loadPolicy } from "../inputs/cluster.ts";
+import { loadPolicy } from "../inputs/config.ts";
 import {
   failIfIncomplete,
   openSources,

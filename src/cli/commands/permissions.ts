@@ -1,8 +1,9 @@
 import { stringify } from "yaml";
 import { isDnsName } from "../../model/keys.ts";
-import { iamPolicy, leaseName, rbacRoles } from "../../permissions/iam.ts";
+import { iamPolicy } from "../../permissions/iam.ts";
+import { leaseName, rbacRoles } from "../../permissions/rbac.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
-import { loadPolicy } from "../inputs/cluster.ts";
+import { loadPolicy } from "../inputs/config.ts";
 import { printJson, printLines, printNotice } from "../output/terminal.ts";
 
 interface RbacOptions extends GlobalOptions, OutputOptions {

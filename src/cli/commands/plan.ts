@@ -1,12 +1,12 @@
+import { isManaged } from "../../model/node-state.ts";
 import type { NodeView } from "../../model/node.ts";
 import type { Policy } from "../../model/policy.ts";
 import { matchesSelector, parseSelector } from "../../model/selector.ts";
 import { planFleet, type NodePlan } from "../../plan/fleet.ts";
 import { autoscalerHints, type AutoscalerHints } from "../../plan/hints.ts";
-import { isManaged } from "../../plan/node.ts";
 import { pinsNeedFacts, type PinPlan } from "../../plan/pins.ts";
 import type { OutputOptions } from "../definitions/options.ts";
-import { loadPolicy } from "../inputs/cluster.ts";
+import { loadPolicy } from "../inputs/config.ts";
 import {
   failIfIncomplete,
   openSources,

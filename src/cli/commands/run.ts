@@ -13,7 +13,7 @@ import { Controller } from "../../controller/controller.ts";
 import { KubeClient } from "../../kube/client.ts";
 import { LeaseElector } from "../../kube/lease.ts";
 import type { Policy } from "../../model/policy.ts";
-import { leaseName } from "../../permissions/iam.ts";
+import { leaseName } from "../../permissions/rbac.ts";
 import type { WebhookOptions } from "../../webhook/server.ts";
 import type { Address, GlobalOptions } from "../definitions/options.ts";
 import { tuneV8 } from "../tune-v8.ts";

@@ -13,7 +13,7 @@ import {
 import { decodedBody } from "../../node-groups/userdata/mime.ts";
 import { needsCluster, renderUserData, type Rendered } from "../../node-groups/userdata/render.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
-import { loadPolicy } from "../inputs/cluster.ts";
+import { openConfig } from "../inputs/config.ts";
 import { findGroup, requireTypes } from "../inputs/node-group-lookups.ts";
 import { printJson, printNotice } from "../output/terminal.ts";
 
@@ -28,8 +28,8 @@ export interface UserDataOptions extends GlobalOptions, OutputOptions, Networkin
 }
 
 export async function userData(name: string, options: UserDataOptions): Promise<void> {
-  const policy = await loadPolicy(options);
-  const group = findGroup(policy.nodeGroups, name);
+  const { policy, nodeGroups } = await openConfig(options);
+  const group = findGroup(nodeGroups, name);
   const existing = options.merge === undefined ? undefined : await readExisting(options.merge);
   const types = await requireTypes(group.instance_types, options.region);
   const cluster = needsCluster(group, existing)

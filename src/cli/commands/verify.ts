@@ -7,7 +7,8 @@ import { causesFromLaunch, withLaunchCauses } from "../../node-groups/verify/cau
 import { instanceTypeOf } from "../../node-groups/verify/expectations.ts";
 import { isMember, reportOn, type GroupReport } from "../../node-groups/verify/report.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
-import { loadPolicy, readNodes } from "../inputs/cluster.ts";
+import { readNodes } from "../inputs/cluster.ts";
+import { openConfig } from "../inputs/config.ts";
 import { findGroup, lookUpTypes, requireGroups } from "../inputs/node-group-lookups.ts";
 import { printJson, printLines, printNotice, showProgress } from "../output/terminal.ts";
 import { verifyJson, verifyLines } from "../output/verify.ts";
@@ -21,8 +22,8 @@ export interface VerifyOptions extends GlobalOptions, OutputOptions {
 const MAX_DIAGNOSED_BATCHES = 20;
 
 export async function verify(names: readonly string[], options: VerifyOptions): Promise<void> {
-  const policy = await loadPolicy(options);
-  const all = requireGroups(policy.nodeGroups);
+  const { policy, nodeGroups } = await openConfig(options);
+  const all = requireGroups(nodeGroups);
   const groups = names.length > 0 ? [...new Set(names)].map((name) => findGroup(all, name)) : all;
   const useAws = options.aws ?? options.nodes === undefined;
 

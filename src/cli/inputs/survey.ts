@@ -1,11 +1,11 @@
 /** Reads nodes and their facts once, live or offline, for `plan`, `explain` and `cleanup`. */
 import { backoffMs, pause } from "../../base/backoff.ts";
+import { compareText } from "../../base/compare-text.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Facts } from "../../facts/facts.ts";
 import { attachedKinds, gatherAttached, gatherFacts, type Lookups } from "../../facts/gather.ts";
 import { viewNode, type NodeView } from "../../model/node.ts";
 import type { Policy } from "../../model/policy.ts";
-import { compareText } from "../../model/shapes.ts";
 import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress } from "../output/terminal.ts";
@@ -35,7 +35,7 @@ export async function openSources(options: SourceOptions): Promise<Sources> {
   }
   const cluster = await openCluster(options);
   const lookups = options.instances
-    ? await (await import("./snapshot.ts")).readAwsSnapshot(options.instances)
+    ? await (await import("./aws-snapshot.ts")).readAwsSnapshot(options.instances)
     : new (await import("../../aws/lookups.ts")).Aws();
   return { cluster, lookups };
 }

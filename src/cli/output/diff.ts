@@ -1,8 +1,8 @@
 /** Shows changes to a fleet. Equal changes are grouped, so the length follows the config, not the fleet. */
+import { compareText } from "../../base/compare-text.ts";
 import { groupBy } from "../../base/group-by.ts";
 import { RECORD_RULE, splitTaintId, withoutBookkeeping, type Change } from "../../model/changes.ts";
 import type { NodeView } from "../../model/node.ts";
-import { compareText } from "../../model/shapes.ts";
 import { formatTaint } from "../../model/taints.ts";
 import { NOUNS, type TagPlan } from "../../plan/ec2-tags.ts";
 import { count, paint, printable, someOf } from "./terminal.ts";

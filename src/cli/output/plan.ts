@@ -1,8 +1,8 @@
 /** A plan for people. What matters most comes last, where a terminal leaves it in view. */
 import { stringify } from "yaml";
+import { compareText } from "../../base/compare-text.ts";
 import { groupBy } from "../../base/group-by.ts";
 import type { Skip } from "../../model/outcome.ts";
-import { compareText } from "../../model/shapes.ts";
 import type { NodePlan } from "../../plan/fleet.ts";
 import type { AutoscalerHints, NodePoolHint } from "../../plan/hints.ts";
 import type { PinPlan } from "../../plan/pins.ts";

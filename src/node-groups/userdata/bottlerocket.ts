@@ -1,5 +1,5 @@
 import { stringify, type TomlTable } from "smol-toml";
-import type { StringMap } from "../../model/node.ts";
+import type { StringMap } from "../../base/maps.ts";
 import { dnsAddress, type Cluster } from "../cluster.ts";
 import { parseQuantity } from "../quantity.ts";
 import { MAPS, type Settings } from "../settings.ts";

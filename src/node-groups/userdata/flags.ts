@@ -1,6 +1,6 @@
 /** Settings to and from kubelet flags. */
+import type { StringMap } from "../../base/maps.ts";
 import { keyProblem, labelValueProblem } from "../../model/keys.ts";
-import type { StringMap } from "../../model/node.ts";
 import { EFFECTS, formatTaint, type Taint } from "../../model/taints.ts";
 import { MAPS, type Settings } from "../settings.ts";
 

@@ -1,7 +1,8 @@
 /** What a node should show, worked out from its own capacity and its group's settings. */
+import { own, type StringMap } from "../../base/maps.ts";
 import type { InstanceType } from "../../facts/instance-types/table.ts";
 import { INSTANCE_TYPE_LABEL } from "../../model/keys.ts";
-import { own, type KubeNode, type StringMap } from "../../model/node.ts";
+import type { KubeNode } from "../../model/node.ts";
 import { formatTaint, taintId } from "../../model/taints.ts";
 import { RESERVABLE, withheld, withOsDefaults } from "../allocatable.ts";
 import { OS_NAMES, type Os } from "../defaults.ts";

@@ -1,7 +1,7 @@
 /** A scope as CEL values, converted once for all the rules that share it. */
 import { celList, celMap, type CelInput } from "@bufbuild/cel";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
-import type { StringMap } from "../../model/node.ts";
+import type { StringMap } from "../../base/maps.ts";
 import type { Scope } from "../../model/policy.ts";
 import {
   elementType,

@@ -1,8 +1,8 @@
 /** Checks an expression's names at load, and finds what it reads. The CEL library has no checker. */
 import type { CelEnv, parse } from "@bufbuild/cel";
 import { messageOf } from "../../base/errors.ts";
+import { own } from "../../base/maps.ts";
 import { suggestion } from "../../base/suggest.ts";
-import { own } from "../../model/node.ts";
 import { mergeReads, type Reads, type Source } from "../../model/policy.ts";
 import { elementType, ROOT_SHAPES, stepInto, type FieldType } from "../../model/shapes.ts";
 import { compilePattern } from "./functions.ts";
