@@ -1,4 +1,5 @@
 import { messageOf } from "../base/errors.ts";
+import { CallError } from "../base/retry.ts";
 
 /** `rejected`: AWS objects to something in the request. `error`: a fault, a timeout or no route. */
 export type FailureKind = "throttled" | "denied" | "no-credentials" | "rejected" | "error";
@@ -15,7 +16,7 @@ const KINDS: readonly [RegExp, FailureKind][] = [
   ],
 ];
 
-export class AwsFailure extends Error {
+export class AwsFailure extends CallError {
   readonly kind: FailureKind;
   readonly code: string;
 
@@ -26,12 +27,17 @@ export class AwsFailure extends Error {
     };
     // The encoded part differs with every call, and would make each failure look new.
     const text = messageOf(cause).replace(/\s*Encoded authorization failure message:.*/s, "");
-    super(`${action} failed: ${name === "Error" ? "" : `${name}: `}${text}`, { cause });
     const status = $metadata?.httpStatusCode ?? 0;
-    this.code = name;
-    this.kind =
+    const kind =
       KINDS.find(([pattern]) => pattern.test(name))?.[1] ??
       (status >= 400 && status < 500 ? "rejected" : "error");
+    super(`${action} failed: ${name === "Error" ? "" : `${name}: `}${text}`, {
+      // EC2 can deny knowing a new resource for some minutes.
+      isTransient: kind === "throttled" || kind === "error" || name.endsWith("NotFound"),
+      cause,
+    });
+    this.code = name;
+    this.kind = kind;
   }
 }
 

@@ -1,5 +1,5 @@
 import { stat } from "node:fs/promises";
-import { pause } from "../base/backoff.ts";
+import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { readConfig } from "./load.ts";
 

@@ -1,7 +1,8 @@
 /** Wires the parts together: nodes in, facts beside them, and writes out. */
-import { backoffMs, pause } from "../base/backoff.ts";
+import { backoffMs } from "../base/backoff.ts";
+import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import { isTransient, retryAfterOf } from "../kube/client.ts";
+import { isTransient, retryAfterOf } from "../base/retry.ts";
 import { NodeInformer, type Backpressure } from "../kube/informer.ts";
 import type { Policy } from "../model/policy.ts";
 import { mayRetry, type Context } from "./context.ts";

@@ -1,8 +1,8 @@
 /** Brings one node at a time to its plan, and tries again with backoff until that works. */
 import { messageOf } from "../base/errors.ts";
 import { RetrySchedule } from "../base/retry-schedule.ts";
+import { retryAfterOf } from "../base/retry.ts";
 import { WorkQueue } from "../base/work-queue.ts";
-import { retryAfterOf } from "../kube/client.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import { planNode } from "../plan/node.ts";

@@ -1,8 +1,8 @@
 /** Makes each pin's moves one at a time, removals first, so that there are never too many holders. */
 import { messageOf } from "../base/errors.ts";
 import { RetrySchedule } from "../base/retry-schedule.ts";
+import { isTransient, retryAfterOf } from "../base/retry.ts";
 import { WorkQueue } from "../base/work-queue.ts";
-import { isTransient, retryAfterOf } from "../kube/client.ts";
 import { isGated } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Pin } from "../model/pin.ts";

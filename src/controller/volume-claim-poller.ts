@@ -1,7 +1,8 @@
 /** Follows the zones of the claims that pins name. Polling needs only `get` on those very claims. */
-import { backoffMs, pause } from "../base/backoff.ts";
+import { backoffMs } from "../base/backoff.ts";
+import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import { isTransient } from "../kube/client.ts";
+import { isTransient } from "../base/retry.ts";
 import { readClaimZones } from "../kube/volume-claims.ts";
 import type { ClaimZones } from "../plan/pins.ts";
 import { mayRetry, type Context } from "./context.ts";

@@ -5,6 +5,7 @@ import { createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
 import { messageOf } from "../base/errors.ts";
 import type { Meter } from "../base/meter.ts";
+import { CallError, retry } from "../base/retry.ts";
 import { VERSION } from "../base/version.ts";
 import { findTarget, type TargetOptions } from "./find-target.ts";
 import type { Target } from "./target.ts";
@@ -13,6 +14,7 @@ const CREDENTIALS_TTL_MS = 10_000;
 const CREDENTIALS_TIMEOUT_MS = 60_000;
 const DEFAULT_TIMEOUT_MS = 15_000;
 const IDLE_CONNECTION_MS = 60_000;
+const UNTRUSTED_SERVER = /certificate/;
 
 export interface Request {
   /** Names the call in errors and metrics: `patch nodes`. */
@@ -36,32 +38,22 @@ export interface Status {
 }
 
 /** The API server answered, and said no. */
-export class ApiError extends Error {
+export class ApiError extends CallError {
   readonly code: number;
   readonly status: Status;
-  readonly retryAfterMs: number;
 
   constructor(action: string, code: number, status: Status, retryAfter = "") {
-    super(`cannot ${action}: ${status.message ?? "no message"} (HTTP ${code})`);
+    super(`cannot ${action}: ${status.message ?? "no message"} (HTTP ${code})`, {
+      isTransient: code === 429 || code >= 500,
+      retryAfterMs: Math.min(Number(retryAfter) || 0, 60) * 1000,
+    });
     this.code = code;
     this.status = status;
-    this.retryAfterMs = Math.min(Number(retryAfter) || 0, 60) * 1000;
   }
 }
 
 export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
-}
-
-/** Whether trying again can help without anyone changing anything. */
-export function isTransient(error: unknown): boolean {
-  return (
-    !(error instanceof ApiError) || error.code === 429 || error.code === 410 || error.code >= 500
-  );
-}
-
-export function retryAfterOf(error: unknown): number {
-  return error instanceof ApiError ? error.retryAfterMs : 0;
 }
 
 export class KubeClient {
@@ -89,12 +81,18 @@ export class KubeClient {
     return this.#target.server.origin;
   }
 
+  /** Like `json`, with the retries that a command makes. The controller's queues make their own. */
+  read<Result>(request: Request): Promise<Result> {
+    return retry(() => this.json<Result>(request), { signal: request.signal });
+  }
+
   async json<Result>(request: Request): Promise<Result> {
     const response = await this.open(request);
     try {
       return JSON.parse(await readAll(response)) as Result;
     } catch (error) {
-      throw new Error(`cannot ${request.action}: the answer broke off: ${messageOf(error)}`, {
+      throw new CallError(`cannot ${request.action}: the answer broke off: ${messageOf(error)}`, {
+        isTransient: true,
         cause: error,
       });
     }
@@ -117,7 +115,8 @@ export class KubeClient {
     request.guard?.();
     const response = await this.#send(options, request).catch((error: unknown) => {
       this.#meter?.apiCall("kubernetes", request.action, "error");
-      throw new Error(`cannot ${request.action} at ${this.server}: ${messageOf(error)}`, {
+      throw new CallError(`cannot ${request.action} at ${this.server}: ${messageOf(error)}`, {
+        isTransient: !UNTRUSTED_SERVER.test(messageOf(error)),
         cause: error,
       });
     });

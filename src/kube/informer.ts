@@ -1,9 +1,11 @@
 /** Lists the nodes and then watches them, for ever, through every kind of failure. */
-import { backoffMs, pause } from "../base/backoff.ts";
+import { backoffMs } from "../base/backoff.ts";
+import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
+import { retryAfterOf } from "../base/retry.ts";
 import type { KubeNode } from "../model/node.ts";
-import { ApiError, retryAfterOf, type KubeClient } from "./client.ts";
+import { ApiError, type KubeClient } from "./client.ts";
 import { listNodes, watchNodes } from "./nodes.ts";
 
 const HEALTHY_WATCH_MS = 5_000;

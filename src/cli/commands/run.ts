@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
 import { Aws } from "../../aws/lookups.ts";
-import { pause } from "../../base/backoff.ts";
+import { pause } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { createLogger, type Logger } from "../../base/log.ts";
 import type { Meter } from "../../base/meter.ts";

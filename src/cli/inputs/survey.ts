@@ -1,5 +1,6 @@
 /** Reads nodes and their facts once, live or offline, for `plan`, `explain` and `cleanup`. */
-import { backoffMs, pause } from "../../base/backoff.ts";
+import { backoffMs } from "../../base/backoff.ts";
+import { pause } from "../../base/clock.ts";
 import { compareText } from "../../base/compare-text.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Facts } from "../../facts/facts.ts";
