@@ -15,7 +15,7 @@ export interface ControlPlaneOptions {
   notReadyTaint?: boolean;
 }
 
-/** A real etcd and kube-apiserver on loopback. There is no controller manager and no kubelet. */
+/** A real etcd and kube-apiserver on loopback. There is no kubelet. */
 export class ControlPlane {
   readonly admin: KubeClient;
   readonly adminKubeconfig: string;
@@ -25,6 +25,7 @@ export class ControlPlane {
   private etcdUrl = "";
   private apiServer?: Child;
   private scheduler?: Child;
+  private controllerManager?: Child;
 
   private constructor(
     readonly server: string,
@@ -110,9 +111,44 @@ export class ControlPlane {
     ]);
   }
 
+  /** Runs these of kube-controller-manager's controllers, such as `taint-eviction-controller`. */
+  async startControllerManager(controllers: readonly string[]): Promise<void> {
+    await this.controllerManager?.stop("SIGKILL");
+    this.controllerManager = new Child(await tool("kube-controller-manager"), [
+      `--kubeconfig=${this.adminKubeconfig}`,
+      `--controllers=${controllers.join()}`,
+      "--leader-elect=false",
+      "--secure-port=0",
+      "--kube-api-qps=200",
+      "--kube-api-burst=400",
+      // No kubelet reports here, and the nodes must not turn NotReady for that.
+      "--node-monitor-grace-period=1h",
+      "--node-startup-grace-period=1h",
+    ]);
+  }
+
+  /**
+   * Makes every node look as if it had registered `seconds` ago. The API server lets nobody set a
+   * creation time, so this writes to etcd, and a running controller may not notice.
+   */
+  async backdateNodes(seconds = 3600): Promise<void> {
+    const creationTimestamp = new Date(Date.now() - seconds * 1000).toISOString();
+    const encode = (text: string): string => Buffer.from(text).toString("base64");
+    for (const node of await this.admin.nodes()) {
+      const metadata = { ...node.metadata, creationTimestamp, resourceVersion: undefined };
+      const body = JSON.stringify({
+        key: encode(`/registry/minions/${metadata.name}`),
+        value: encode(JSON.stringify({ ...node, apiVersion: "v1", kind: "Node", metadata })),
+      });
+      const response = await fetch(`${this.etcdUrl}/v3/kv/put`, { method: "POST", body });
+      if (!response.ok) throw new Error(`etcd refused the write: ${await response.text()}`);
+    }
+  }
+
   async stop(): Promise<void> {
     this.admin.close();
-    for (const child of [this.scheduler, this.apiServer, this.etcd]) await child?.stop("SIGKILL");
+    for (const child of [this.controllerManager, this.scheduler, this.apiServer, this.etcd])
+      await child?.stop("SIGKILL");
     await this.scratch.remove();
   }
 
