@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 import type { Server } from "node:https";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
-import { pause } from "../base/backoff.ts";
+import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 

@@ -1,4 +1,4 @@
-import { Option } from "commander";
+import { Option, type Command } from "commander";
 
 export interface GlobalOptions {
   config?: string;
@@ -18,6 +18,18 @@ export function outputOption(): Option {
 
 export function nodesOption(): Option {
   return new Option("--nodes <file>", "read nodes offline, from `kubectl get nodes -o json`");
+}
+
+/** Adds the flags that read nodes and AWS from files. */
+export function offline(command: Command): Command {
+  const description =
+    "read AWS offline, from `aws ec2 describe-instances`; repeat for other Describe results";
+  return command
+    .addOption(nodesOption())
+    .option("--instances <file>", description, (file: string, files?: string[]) => [
+      ...(files ?? []),
+      file,
+    ]);
 }
 
 export interface Address {
