@@ -2,8 +2,10 @@
 import { Command, Option } from "commander";
 import { VERSION } from "../base/version.ts";
 import { addFleetCommands } from "./definitions/fleet.ts";
+import { addHintsCommand } from "./definitions/hints.ts";
 import { addNodeGroupCommands } from "./definitions/node-groups.ts";
 import { addRunCommand } from "./definitions/run.ts";
+import { addTestCommand } from "./definitions/test.ts";
 
 export function createProgram(): Command {
   const program = new Command("eks-node-labeler")
@@ -23,6 +25,8 @@ export function createProgram(): Command {
 
   addRunCommand(program);
   addFleetCommands(program);
+  addHintsCommand(program);
+  addTestCommand(program);
   addNodeGroupCommands(program);
   return program;
 }
