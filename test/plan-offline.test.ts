@@ -147,18 +147,15 @@ describe("advice for autoscalers", () => {
       "karpenter.sh/nodepool": "main",
       "eks.amazonaws.com/capacityType": "ON_DEMAND",
     };
-    expect((await plan(config, [{ group: null, labels }])).stdout).toContain(`
-  Declare in the Karpenter NodePool main, under spec.template:
-    metadata:
-      labels:
-        role: worker
-    spec:
-      startupTaints:
-        - key: wait
-          effect: NoSchedule
-  Karpenter adds no node to main for a pod that selects:
-    node-role.kubernetes.io/worker
-`);
+    expect((await hints(config, [{ group: null, labels }])).nodePools).toEqual([
+      {
+        nodePool: "main",
+        labels: { role: "worker" },
+        undeclarableLabels: ["node-role.kubernetes.io/worker"],
+        taints: [],
+        startupTaints: [{ key: "wait", effect: "NoSchedule" }],
+      },
+    ]);
   });
 
   it("warns of a pin inside a group", async () => {

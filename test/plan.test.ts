@@ -1,6 +1,6 @@
 import { AutoScaling } from "@aws-sdk/client-auto-scaling";
 import { EC2 } from "@aws-sdk/client-ec2";
-import { afterAll, beforeEach, expect, it, onTestFinished } from "vitest";
+import { afterAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import {
   clientConfig,
   hasTools,
@@ -150,3 +150,39 @@ it.skipIf(!(await hasTools("moto_server", "aws", "kubectl")))(
     expect([...proxy.requests, ...aws.calls]).toEqual([]);
   },
 );
+
+describe("with no config named", () => {
+  async function deploy(namespace: string, label: string, text: string) {
+    const path = `/api/v1/namespaces/${namespace}/configmaps`;
+    const labels = { [`app.kubernetes.io/${label}`]: "eks-node-labeler" };
+    await kube.create(path, { metadata: { name: "mine", labels }, data: { "config.yaml": text } });
+    onTestFinished(() => kube.delete(`${path}/mine`));
+  }
+  const asAdmin = { kubeconfig: sandbox.cluster.adminKubeconfig };
+
+  it("uses the deployed one and says so, or none where it may not be read", async () => {
+    await fleet.join();
+    expect((await sandbox.run(["plan"], asAdmin)).stderr).toContain("none is deployed");
+
+    await deploy("kube-system", "name", "labels: [{ name: deployed, value: x }]");
+    expect(await sandbox.run(["plan"], asAdmin)).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("+ label deployed=x"),
+      stderr: "Using the deployed config, from the ConfigMap kube-system/mine.\n",
+    });
+    expect(await sandbox.run(["plan"])).toMatchObject({
+      code: 1,
+      stdout: expect.not.stringContaining("deployed=x"),
+      stderr: expect.stringContaining("you may not list ConfigMaps"),
+    });
+  });
+
+  it("does not choose between two installs", async () => {
+    await deploy("kube-system", "name", "{}");
+    await deploy("default", "part-of", "owner: other");
+    expect(await sandbox.run(["plan"], asAdmin)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("(kube-system/mine, default/mine)"),
+    });
+  });
+});

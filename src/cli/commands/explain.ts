@@ -7,7 +7,7 @@ import { explainKeys, offeredPaths, type KeyStory } from "../../plan/explain.ts"
 import { planFleet, type NodePlan } from "../../plan/fleet.ts";
 import { pinsNeedFacts, whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
 import type { OutputOptions } from "../definitions/options.ts";
-import { loadPolicy } from "../inputs/config.ts";
+import { findConfig } from "../inputs/config.ts";
 import {
   failIfIncomplete,
   openSources,
@@ -25,7 +25,7 @@ export async function explain(
 ): Promise<void> {
   // As `kubectl get nodes -o name` prints it.
   const name = typed.trim().replace(/^nodes?\//, "");
-  const policy = await loadPolicy(options, true);
+  const { policy } = await findConfig(options, true);
   const sources = await openSources(options);
   const raw = await sources.cluster.node(name);
   if (!raw) throw new Error(`there is no node named ${name}`);

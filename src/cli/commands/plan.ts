@@ -6,7 +6,7 @@ import { planFleet, type NodePlan } from "../../plan/fleet.ts";
 import { autoscalerHints, type AutoscalerHints } from "../../plan/hints.ts";
 import { pinsNeedFacts, type PinPlan } from "../../plan/pins.ts";
 import type { OutputOptions } from "../definitions/options.ts";
-import { loadPolicy } from "../inputs/config.ts";
+import { findConfig } from "../inputs/config.ts";
 import {
   failIfIncomplete,
   openSources,
@@ -23,7 +23,7 @@ export async function plan(
 ): Promise<void> {
   const selector = parseSelector(options.selector ?? "");
   const isSelected = (node: NodeView): boolean => matchesSelector(selector, node.labels);
-  const policy = await loadPolicy(options, true);
+  const { policy } = await findConfig(options, true);
   const sources = await openSources(options);
   // Pins are decided over the whole fleet, whichever nodes are shown.
   const matters = (node: NodeView): boolean => isSelected(node) || pinsNeedFacts(policy, node);

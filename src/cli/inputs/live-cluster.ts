@@ -11,10 +11,19 @@ export interface Cluster {
   claimZones(claim: string): Promise<ClaimZones>;
 }
 
+const clients = new WeakMap<GlobalOptions, Promise<KubeClient>>();
+
+/** One client serves a whole command, since each would run the credential plugin again. */
+export function connect(options: GlobalOptions): Promise<KubeClient> {
+  const client = clients.get(options) ?? KubeClient.connect(options);
+  clients.set(options, client);
+  return client;
+}
+
 export async function openLiveCluster(
   options: GlobalOptions,
 ): Promise<Cluster & { client: KubeClient }> {
-  const client = await KubeClient.connect(options);
+  const client = await connect(options);
   return {
     client,
     async *pages() {

@@ -1,15 +1,16 @@
 /** A plan for people. What matters most comes last, where a terminal leaves it in view. */
-import { stringify } from "yaml";
 import { compareText } from "../../base/compare-text.ts";
 import { groupBy } from "../../base/group-by.ts";
 import type { Skip } from "../../model/outcome.ts";
 import type { NodePlan } from "../../plan/fleet.ts";
-import type { AutoscalerHints, NodePoolHint } from "../../plan/hints.ts";
+import type { AutoscalerHints } from "../../plan/hints.ts";
 import type { PinPlan } from "../../plan/pins.ts";
 import { hasEdits, renderDiff, summarize } from "./diff.ts";
 import { count, paint, printable, section, someOf } from "./terminal.ts";
 
 const MAX_NOTES_OF_A_KIND = 5;
+const HINTS_POINTER =
+  "Autoscalers cannot foresee these keys: `eks-node-labeler hints` says what to tell them.";
 
 interface Note {
   /** A skip's reason or a warning's kind. */
@@ -45,9 +46,9 @@ export function renderPlan(
   ];
   return [
     ...section("Changes", renderDiff(nodes)),
-    ...section("Tell your autoscaler", hints ? renderHints(hints).map(printable) : []),
     ...section("Skipped", renderNotes(skips)),
     ...section("Warnings", renderNotes(warnings)),
+    ...(hints && hasAdvice(hints) ? [HINTS_POINTER] : []),
     summary.flat().join(" "),
   ];
 }
@@ -85,40 +86,8 @@ function nodesOf(notes: readonly Note[]): string[] {
   return [...new Set(notes.flatMap(({ node }) => node ?? []))];
 }
 
-function renderHints({ groupTags, clusterAutoscalerFlags, nodePools }: AutoscalerHints): string[] {
-  return [
-    ...[...groupBy(groupTags, ({ tags }) => JSON.stringify(tags)).values()].flatMap((same) =>
-      under(
-        `To scale up from zero, tag the Auto Scaling group ${same.map(({ group }) => group).join(", ")}:`,
-        Object.entries(same[0]?.tags ?? {}).map(([key, value]) => `${key}=${value}`),
-      ),
-    ),
-    ...under("Give cluster-autoscaler:", clusterAutoscalerFlags),
-    ...nodePools.flatMap(renderNodePool),
-  ];
-}
-
-function renderNodePool(pool: NodePoolHint): string[] {
-  const unlessEmpty = <Value extends object>(value: Value): Value | undefined =>
-    Object.values(value).some((member) => member !== undefined) ? value : undefined;
-  const template = unlessEmpty({
-    metadata: unlessEmpty({ labels: unlessEmpty(pool.labels) }),
-    spec: unlessEmpty({
-      taints: unlessEmpty(pool.taints),
-      startupTaints: unlessEmpty(pool.startupTaints),
-    }),
-  });
-  return [
-    ...under(
-      `Declare in the Karpenter NodePool ${pool.nodePool}, under spec.template:`,
-      // Kubernetes reads YAML 1.1, in which a bare `yes` is not text.
-      template ? stringify(template, { version: "1.1" }).trimEnd().split("\n") : [],
-    ),
-    ...under(
-      `Karpenter adds no node to ${pool.nodePool} for a pod that selects:`,
-      pool.undeclarableLabels,
-    ),
-  ];
+function hasAdvice({ groupTags, clusterAutoscalerFlags, nodePools }: AutoscalerHints): boolean {
+  return groupTags.length + clusterAutoscalerFlags.length + nodePools.length > 0;
 }
 
 function under(title: string, lines: readonly string[]): string[] {
