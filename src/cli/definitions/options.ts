@@ -1,4 +1,4 @@
-import { Option, type Command } from "commander";
+import { InvalidArgumentError, Option, type Command } from "commander";
 
 export interface GlobalOptions {
   config?: string;
@@ -8,6 +8,19 @@ export interface GlobalOptions {
 
 export interface OutputOptions {
   output: "table" | "json";
+}
+
+/** Commander would keep only the last `-c`, and the others would pass for checked. */
+export function configOption(): Option {
+  let isGiven = false;
+  return new Option("-c, --config <file>", "the config file")
+    .env("CONFIG_FILE")
+    .argParser((file) => {
+      if (isGiven)
+        throw new InvalidArgumentError("A command reads one config, so run it once for each.");
+      isGiven = true;
+      return file;
+    });
 }
 
 export function outputOption(): Option {
