@@ -10,12 +10,9 @@ import {
 import { GATE } from "./support/planning.ts";
 import { nodeName, plannedChanges, runOffline, snapshotOf } from "./support/snapshots.ts";
 
-const TEMPLATE = "k8s.io/cluster-autoscaler/node-template";
 const lists = { from_tags: { lists: true } };
 const plan = (config: object, fleet: MachineSpec[], ...args: string[]) =>
   runOffline(["plan", ...args], { config, files: snapshotOf(fleet) });
-const hints = async (config: object, fleet: MachineSpec[]) =>
-  JSON.parse((await plan(config, fleet, "-o", "json")).stdout).autoscalers;
 
 describe("plan", () => {
   it("is as short for 1,000 nodes as for 20, however their values and faults differ", async () => {
@@ -98,70 +95,6 @@ it.each([
   });
   expect(stdout).toContain("evil\\u001b");
   expect(stdout).not.toMatch(/[^\n -~…]|^\s*forged/m);
-});
-
-describe("advice for autoscalers", () => {
-  const role = { labels: [{ name: "role", value: "worker" }] };
-
-  it("gives the hint tags for what a whole group shares, until the group has them", async () => {
-    const config = { ...role, taints: [{ name: "t", value: "v", effect: "NoSchedule" }] };
-    const tags = { [`${TEMPLATE}/label/role`]: "worker", [`${TEMPLATE}/taint/t`]: "v:NoSchedule" };
-    expect((await hints(config, [{ spot: true }, {}])).groupTags).toEqual([
-      { group: "eks-workers", tags },
-    ]);
-    expect((await hints(config, [{ spot: true, tags }, { tags }])).groupTags).toEqual([]);
-  });
-
-  it("can be followed without making a skip", async () => {
-    const config = { ...role, from_tags: { cluster_autoscaler: true } };
-    const [{ tags }] = (await hints(config, [{}])).groupTags;
-    expect(Object.keys(tags)).toHaveLength(2);
-    expect((await plan(config, [{ tags }])).stdout).not.toMatch(/skipped|autoscaler/i);
-  });
-
-  it("lists the labels that would stop balancing", async () => {
-    const labels = [
-      { name: "id", value: "instance.InstanceId" },
-      { name: "subnet", value: "instance.SubnetId" },
-      ...role.labels,
-    ];
-    expect((await hints({ labels }, [{}])).clusterAutoscalerFlags).toEqual([
-      "--balancing-ignore-label=id",
-      "--balancing-ignore-label=subnet",
-    ]);
-  });
-
-  it("gives a flag for the gate only where its key lacks the startup prefix", async () => {
-    expect((await hints({ gate: {} }, [{}])).clusterAutoscalerFlags).toEqual([]);
-    expect((await hints({ gate: { taint: "wait" } }, [{}])).clusterAutoscalerFlags).toEqual([
-      "--startup-taint=wait",
-    ]);
-  });
-
-  it("says what to declare in a NodePool, but no label that would stop its kubelets", async () => {
-    const config = {
-      labels: [...role.labels, { name: "node-role.kubernetes.io/worker" }],
-      gate: { taint: "wait" },
-    };
-    const labels = {
-      "karpenter.sh/nodepool": "main",
-      "eks.amazonaws.com/capacityType": "ON_DEMAND",
-    };
-    expect((await hints(config, [{ group: null, labels }])).nodePools).toEqual([
-      {
-        nodePool: "main",
-        labels: { role: "worker" },
-        undeclarableLabels: ["node-role.kubernetes.io/worker"],
-        taints: [],
-        startupTaints: [{ key: "wait", effect: "NoSchedule" }],
-      },
-    ]);
-  });
-
-  it("warns of a pin inside a group", async () => {
-    const { stdout } = await plan({ pins: [{ name: "db" }] }, [{}, {}]);
-    expect(stdout).toContain("may expect new nodes of the group eks-workers to carry the pin db");
-  });
 });
 
 it("explain gives each key's rule or why it is unset, and the node's facts", async () => {

@@ -1,0 +1,97 @@
+/** Cuts a stream of JSON into the elements of its top-level lists, without parsing them. */
+import type { Piece, Splitter } from "./snapshot-file.ts";
+
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = Buffer.from('"\\[]{}');
+const LAST_KEY = /"([^"]*)"\s*:\s*\[\s*$/;
+const decoder = new TextDecoder("utf-8", { fatal: true });
+
+export class JsonSplitter implements Splitter {
+  readonly maxPieceBytes = 64 * 1024 * 1024;
+  /** The bytes since the last cut. */
+  #pending: Buffer[] = [];
+  /** The document so far, with `{}` in place of each element that was cut out. */
+  #rest = "";
+  #list: string | undefined;
+  /** The depth of the elements of the open top-level list, or 0 outside such a list. */
+  #listDepth = 0;
+  #depth = 0;
+  #inString = false;
+  /** 1 where the last chunk ended in a backslash, which escapes the next chunk's first byte. */
+  #skip = 0;
+
+  get pendingBytes(): number {
+    return this.#pending.reduce((sum, { length }) => sum + length, this.#rest.length);
+  }
+
+  push(chunk: Buffer): Piece[] {
+    const pieces: Piece[] = [];
+    let start = 0;
+    const cut = (end: number): string => {
+      const tail = chunk.subarray(start, end);
+      const bytes = this.#pending.length > 0 ? Buffer.concat([...this.#pending, tail]) : tail;
+      [this.#pending, start] = [[], end];
+      return decoder.decode(bytes);
+    };
+    for (
+      let at = this.#nextBracket(chunk, this.#skip);
+      at >= 0;
+      at = this.#nextBracket(chunk, at + 1)
+    ) {
+      const byte = chunk[at];
+      if (byte === OPEN_LIST || byte === OPEN_MAP) {
+        if (this.#listDepth > 0 && this.#depth === this.#listDepth) {
+          const before = cut(at);
+          this.#list ??= LAST_KEY.exec(before)?.[1] ?? "";
+          this.#rest += `${before.trim()}{}`;
+        }
+        this.#depth++;
+        if (byte === OPEN_LIST && this.#listDepth === 0 && this.#depth <= 2)
+          this.#listDepth = this.#depth;
+        continue;
+      }
+      this.#depth--;
+      if (this.#listDepth > 0 && this.#depth === this.#listDepth)
+        pieces.push({ list: this.#list, source: cut(at + 1) });
+      else if (this.#depth < this.#listDepth) [this.#listDepth, this.#list] = [0, undefined];
+      if (this.#depth <= 0) {
+        pieces.push({ source: this.#rest + cut(at + 1) });
+        [this.#rest, this.#depth] = ["", 0];
+      }
+    }
+    this.#pending.push(chunk.subarray(start));
+    return pieces;
+  }
+
+  end(): Piece[] {
+    if (this.#depth > 0) throw new Error("it ends in the middle, so it may have been cut off");
+    const source = decoder.decode(Buffer.concat(this.#pending)).trim();
+    return source ? [{ source }] : [];
+  }
+
+  parse(source: string): unknown {
+    return JSON.parse(source);
+  }
+
+  /** The position of the next bracket or brace outside a string, or -1. This is the hot loop. */
+  #nextBracket(chunk: Buffer, from: number): number {
+    const { length } = chunk;
+    let inString = this.#inString;
+    let at = from;
+    for (; at < length; at++) {
+      const byte = chunk[at] as number;
+      if (byte === QUOTE) inString = !inString;
+      else if (inString) {
+        if (byte === BACKSLASH) at++;
+      } else if (
+        byte === OPEN_MAP ||
+        byte === CLOSE_MAP ||
+        byte === OPEN_LIST ||
+        byte === CLOSE_LIST
+      )
+        break;
+    }
+    this.#inString = inString;
+    this.#skip = Math.max(0, at - length);
+    return at < length ? at : -1;
+  }
+}
