@@ -2,6 +2,7 @@ import { compileConfig } from "../../config/compile.ts";
 import { readConfig } from "../../config/load.ts";
 import { formatProblem } from "../../config/problems.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
+import { configIn } from "../inputs/helm-values.ts";
 import { count, printable, printJson, printLines } from "../output/terminal.ts";
 
 export async function validate({
@@ -9,8 +10,9 @@ export async function validate({
   output,
 }: GlobalOptions & OutputOptions): Promise<void> {
   if (!file) throw new Error("there is no config to check: pass --config or set CONFIG_FILE");
-  const compiled = await compileConfig(await readConfig(file));
-  const problems = compiled.problems.map((problem) => ({
+  const found = configIn(file, await readConfig(file));
+  const compiled = await compileConfig(found.text);
+  const problems = [...found.problems, ...compiled.problems].map((problem) => ({
     problem,
     level: problem.severity === "advice" ? "warning" : "error",
   }));

@@ -1,10 +1,12 @@
 /** The config, for commands that read it once. */
 import { loadConfig, readConfig, type Loaded } from "../../config/load.ts";
+import { formatProblem } from "../../config/problems.ts";
 import type { DeployedConfig } from "../../kube/deployed-config.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { GlobalOptions } from "../definitions/options.ts";
 import { printNotice } from "../output/terminal.ts";
 import type { NodeOptions } from "./cluster.ts";
+import { configIn } from "./helm-values.ts";
 
 export interface FoundConfig extends Loaded {
   /** Where the config came from, for people. Absent where there is no config. */
@@ -13,8 +15,13 @@ export interface FoundConfig extends Loaded {
 
 /** `likeRun` is for commands that describe `run`, and so must forgive the typos that it forgives. */
 export async function openConfig({ config }: GlobalOptions, likeRun = false): Promise<Loaded> {
-  const path = config || undefined;
-  return load(path, await readConfig(path), likeRun);
+  if (!config) return load(undefined, "", likeRun);
+  const { text, problems } = configIn(config, await readConfig(config));
+  if (problems.length > 0) {
+    const lines = problems.map((problem) => formatProblem(config, problem, "error"));
+    throw new Error(["the config is not valid", ...lines].join("\n"));
+  }
+  return load(config, text, likeRun);
 }
 
 export async function loadPolicy(options: GlobalOptions, likeRun = false): Promise<Policy> {
