@@ -20,7 +20,7 @@ export function addFleetCommands(program: Command): void {
 
   program
     .command("validate")
-    .description("check the config, offline")
+    .description("check a config or the chart's values, offline")
     .addOption(outputOption())
     .action(async (_, command: Command) =>
       (await import("../commands/validate.ts")).validate(command.optsWithGlobals()),
@@ -36,7 +36,7 @@ export function addFleetCommands(program: Command): void {
       "--cluster-name <name>",
       "the cluster that tag writes are limited to (default: cluster_name)",
     )
-    .addOption(outputOption())
+    .addOption(outputOption(["json", "yaml", "table"]))
     .action(async (_, command: Command) =>
       (await import("../commands/permissions.ts")).iam(command.optsWithGlobals()),
     );
@@ -46,7 +46,7 @@ export function addFleetCommands(program: Command): void {
     .option("--leader-elect", "include the Lease")
     .option("-n, --namespace <name>", "the controller's namespace", "kube-system")
     .option("--service-account <name>", "the controller's service account", "eks-node-labeler")
-    .addOption(outputOption())
+    .addOption(outputOption(["yaml", "json", "table"]))
     .action(async (_, command: Command) =>
       (await import("../commands/permissions.ts")).rbac(command.optsWithGlobals()),
     );

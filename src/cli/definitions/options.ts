@@ -23,14 +23,16 @@ export function configOption(): Option {
     });
 }
 
-export function outputOption(): Option {
-  return new Option("-o, --output <format>", "output format")
-    .choices(["table", "json"])
-    .default("table");
+/** The first format is the default. */
+export function outputOption(formats: readonly string[] = ["table", "json"]): Option {
+  return new Option("-o, --output <format>", "output format").choices(formats).default(formats[0]);
 }
 
 export function nodesOption(): Option {
-  return new Option("--nodes <file>", "read nodes offline, from `kubectl get nodes -o json`");
+  return new Option(
+    "--nodes <file>",
+    "read nodes offline, from `kubectl get nodes -o json` (or yaml)",
+  );
 }
 
 /** Adds the flags that read nodes and AWS from files. */
