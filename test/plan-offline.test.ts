@@ -129,6 +129,14 @@ it("validate fails on a typo that run would forgive, and says where", async () =
   });
 });
 
+it.each([
+  ["iam", "yaml", /^Version: "2012-10-17"$/m],
+  ["iam", "table", /^Allow +ec2:DescribeInstances +\* +no$/m],
+  ["rbac", "table", /^\(all\) +nodes +\(all\) +get, list, watch, patch$/m],
+])("permissions %s -o %s prints that format", async (what, format, line) => {
+  expect((await runProgram(["permissions", what, "-o", format])).stdout).toMatch(line);
+});
+
 describe("files as people save them", () => {
   const clean = {
     ...snapshotOf([{ tags: { Team: "a" } }, { spot: true }]),
@@ -155,7 +163,8 @@ describe("files as people save them", () => {
   it.each([
     ["nodes.json", "NAME STATUS\nip-1 Ready\n", "kubectl get nodes -o json"],
     ["nodes.json", clean["aws.json"], "kubectl get nodes -o json"],
-    ["nodes.json", clean["nodes.json"].replace('"Node"', '"Pod"'), "items[0].kind"],
+    ["nodes.json", clean["nodes.json"].replaceAll('"Node"', '"Pod"'), "lists no nodes"],
+    ["nodes.json", clean["nodes.json"].replace('"Node"', '"Service"'), "items[0].kind"],
     ["aws.json", clean["nodes.json"], "no Reservations"],
     ["aws.json", clean["aws.json"].slice(0, 500), "describe-instances"],
   ])("are refused where %s is something else", async (name, content, hint) => {
@@ -190,12 +199,15 @@ describe("on a 96 MiB heap", () => {
     const scratch = scratchDirectory();
     const sparse = join(scratch.path, "huge.json");
     writeFileSync(sparse, "");
-    truncateSync(sparse, 501 * 1024 * 1024);
+    truncateSync(sparse, 9 * 1024 ** 3);
     const paths = { "--nodes": "nodes.json", "--instances": "aws.json", [flag]: sparse };
     const { code, stderr } = await runProgram(["plan", ...Object.entries(paths).flat()], {
       files: snapshotOf([{}]),
       env,
     }).finally(() => scratch.remove());
-    expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("500 MiB") });
+    expect({ code, stderr }).toEqual({
+      code: 2,
+      stderr: expect.stringContaining("larger than the limit"),
+    });
   });
 });

@@ -1,72 +1,146 @@
 /** An offline stand-in for the cluster: what kubectl printed. */
+import { stat } from "node:fs/promises";
 import * as z from "zod";
 import type { KubeNode } from "../../model/node.ts";
-import { EFFECTS } from "../../model/taints.ts";
+import { PodViewer, type KubeDaemonSet, type PodView } from "../../model/pod.ts";
+import { matchesSelector, parseSelector } from "../../model/selector.ts";
 import { claimZones, type PersistentVolume, type VolumeClaim } from "../../plan/claim-zones.ts";
-import type { ClaimZones } from "../../plan/pins.ts";
-import { listOf, readJson, text } from "./snapshot-file.ts";
+import { Unavailable, type Cluster, type Wanted } from "./cluster.ts";
+import { daemonSetSchema, nodeSchema, otherSchema, podSchema } from "./kube-schemas.ts";
+import { notOutputOf, readSnapshot, type SnapshotItem } from "./snapshot-file.ts";
 
-const KINDS = ["Node", "PersistentVolume", "PersistentVolumeClaim"] as const;
+const COMMAND = "kubectl get nodes -o json";
+const PAGE_SIZE = 200;
+const KINDS = [
+  "Node",
+  "Pod",
+  "DaemonSet",
+  "PersistentVolume",
+  "PersistentVolumeClaim",
+  "NodeClaim",
+];
 
-const time = z.string().nullish();
-const strings = z.record(z.string(), z.string()).optional();
-const kubeObject = z.object({
+// The API's own lists give no kind for their items.
+const kindSchema = z.object({
   kind: z.enum(KINDS, `expected one of ${KINDS.join(", ")}`).default("Node"),
-  metadata: z.object({
-    name: z.string(),
-    namespace: text,
-    uid: text,
-    // A node with no such time is taken to be still registering, which a listed one is not.
-    creationTimestamp: time.transform((typed) => typed ?? new Date(0).toISOString()),
-    deletionTimestamp: text,
-    labels: strings,
-    annotations: strings,
-  }),
-  spec: z
-    .looseObject({
-      providerID: text,
-      unschedulable: z.boolean().optional(),
-      taints: listOf(z.object({ key: z.string(), value: text, effect: z.enum(EFFECTS) })),
-    })
-    .optional(),
-  status: z
-    .object({
-      conditions: listOf(
-        z.object({ type: z.string(), status: z.string(), lastTransitionTime: time }),
-      ),
-      capacity: strings,
-      allocatable: strings,
-      nodeInfo: z.object({ osImage: text, kubeletVersion: text }).optional(),
-    })
-    .optional(),
 });
 
-export interface ClusterSnapshot {
-  nodes: KubeNode[];
-  claimZones(name: string): ClaimZones;
+interface Contents {
+  /** Every kind that the file holds, whether or not it was kept. */
+  kinds: Set<string>;
+  nodes: Map<string, KubeNode>;
+  pods: PodView[];
+  daemonSets: KubeDaemonSet[];
+  /** By `KIND NAMESPACE/NAME`. */
+  others: Map<string, z.output<typeof otherSchema> & { kind: string }>;
 }
 
-export async function readClusterSnapshot(path: string): Promise<ClusterSnapshot> {
-  // For one name, kubectl prints the object alone.
-  const asList = (json: unknown): unknown =>
-    Object(json).metadata?.name === undefined ? json : { items: [json] };
-  const schema = z.preprocess(asList, z.object({ items: z.array(kubeObject) }));
-  const { items } = await readJson(path, schema, "kubectl get nodes -o json");
-  const ofKind = (wanted: string): typeof items => items.filter(({ kind }) => kind === wanted);
-  const nodes = ofKind("Node");
-  if (nodes.length === 0 && items.length > 0)
-    throw new Error(`${path} lists no nodes, only other kinds such as ${items[0]?.kind}`);
+export function openClusterSnapshot(path: string, wanted: Wanted): Cluster {
+  let reading: Promise<Contents> | undefined;
+  const contents = (): Promise<Contents> => (reading ??= readContents(path, wanted));
+  const require = async (kind: string, plural: string): Promise<Contents> => {
+    if ((await contents()).kinds.has(kind)) return contents();
+    throw new Unavailable(
+      `${path} lists no ${plural}; save \`kubectl get nodes,pods,daemonsets -A -o json\``,
+    );
+  };
   return {
-    nodes,
-    claimZones(name: string): ClaimZones {
-      const claims = ofKind("PersistentVolumeClaim") as VolumeClaim[];
-      const claim = claims.find(
-        ({ metadata }) => `${metadata.namespace}/${metadata.name}` === name,
+    async *pages(labelSelector = "") {
+      const selector = parseSelector(labelSelector);
+      const nodes = [...(await contents()).nodes.values()].filter(({ metadata }) =>
+        matchesSelector(selector, metadata.labels ?? {}),
       );
-      const volume = (ofKind("PersistentVolume") as PersistentVolume[]).find(
-        ({ metadata }) => metadata.name === claim?.spec?.volumeName,
-      );
+      for (let at = 0; at < nodes.length; at += PAGE_SIZE) yield nodes.slice(at, at + PAGE_SIZE);
+    },
+    async node(name) {
+      // A file can be searched now and read in full later, which a pipe cannot.
+      const found =
+        !reading && (await isRegularFile(path)) ? await searchFor(path, name) : undefined;
+      return found ?? (await contents()).nodes.get(name);
+    },
+    async claimZones(name) {
+      const { others } = await contents();
+      const claim = others.get(`PersistentVolumeClaim ${name}`) as VolumeClaim | undefined;
+      const volume = others.get(`PersistentVolume /${claim?.spec?.volumeName}`) as
+        PersistentVolume | undefined;
       return claimZones(name, claim, volume);
     },
+    async *pods() {
+      yield (await require("Pod", "pods")).pods;
+    },
+    daemonSets: async () => (await require("DaemonSet", "DaemonSets")).daemonSets,
   };
+}
+
+async function readContents(path: string, wanted: Wanted): Promise<Contents> {
+  const contents: Contents = {
+    kinds: new Set(),
+    nodes: new Map(),
+    pods: [],
+    daemonSets: [],
+    others: new Map(),
+  };
+  const viewer = new PodViewer();
+  for await (const item of objectsIn(path)) {
+    const { kind } = item.check(kindSchema);
+    contents.kinds.add(kind);
+    if (kind === "Node") {
+      const node = item.check(nodeSchema);
+      contents.nodes.set(node.metadata.name, node);
+    } else if (kind === "Pod") {
+      const pod = wanted.pods ? viewer.view(item.check(podSchema)) : undefined;
+      if (pod) contents.pods.push(pod);
+    } else if (kind === "DaemonSet") contents.daemonSets.push(item.check(daemonSetSchema));
+    else {
+      const other = { ...item.check(otherSchema), kind };
+      contents.others.set(
+        `${kind} ${other.metadata.namespace ?? ""}/${other.metadata.name}`,
+        other,
+      );
+    }
+  }
+  const [other] = contents.kinds;
+  if (contents.nodes.size === 0 && other)
+    throw notOutputOf(path, COMMAND, `it lists no nodes, only other kinds such as ${other}`);
+  return contents;
+}
+
+/** Parses only the objects that mention `name`, and stops at the node. */
+async function searchFor(path: string, name: string): Promise<KubeNode | undefined> {
+  for await (const item of objectsIn(path)) {
+    if (!item.mentions(name) || item.check(kindSchema).kind !== "Node") continue;
+    const node = item.check(nodeSchema);
+    if (node.metadata.name === name) return node;
+  }
+  return undefined;
+}
+
+async function* objectsIn(path: string): AsyncGenerator<SnapshotItem> {
+  for await (const item of readSnapshot(path, COMMAND)) {
+    if (item.list === "items" || item.list === "") yield item;
+    else if (item.list === undefined && !isEmptiedList(item)) yield item;
+  }
+}
+
+/** Whether the rest of a document is a list's frame. For one name, kubectl prints the object alone. */
+function isEmptiedList(item: SnapshotItem): boolean {
+  if (Object(item.value).metadata?.name !== undefined) return false;
+  const empty = z.array(z.never("expected an object"), "expected a list");
+  const kind = z.enum(["List", "NodeList"], "expected List or NodeList").optional();
+  item.check<unknown>(
+    Array.isArray(item.value)
+      ? empty
+      : z.object({ kind, items: empty }, "expected JSON or YAML, not a table"),
+  );
+  return true;
+}
+
+async function isRegularFile(path: string): Promise<boolean> {
+  return (
+    path !== "-" &&
+    (await stat(path).then(
+      (found) => found.isFile(),
+      () => false,
+    ))
+  );
 }

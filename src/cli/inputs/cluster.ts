@@ -1,10 +1,28 @@
-/** The nodes, for commands that read them once. */
+/** The cluster as commands read it: once, live or from a file. */
 import type { KubeNode } from "../../model/node.ts";
+import type { KubeDaemonSet, PodView } from "../../model/pod.ts";
+import type { ClaimZones } from "../../plan/pins.ts";
 import type { GlobalOptions } from "../definitions/options.ts";
-import type { Cluster } from "./live-cluster.ts";
 
 export interface NodeOptions extends GlobalOptions {
   nodes?: string;
+}
+
+/** The objects cannot be had. The message says how to provide them. */
+export class Unavailable extends Error {}
+
+export interface Cluster {
+  pages(labelSelector?: string): AsyncGenerator<KubeNode[]>;
+  node(name: string): Promise<KubeNode | undefined>;
+  claimZones(claim: string): Promise<ClaimZones>;
+  /** This and `daemonSets` may throw `Unavailable`. */
+  pods(): AsyncGenerator<PodView[]>;
+  daemonSets(): Promise<KubeDaemonSet[]>;
+}
+
+/** Standard input can be read only once, so a command says beforehand what a file must give it. */
+export interface Wanted {
+  pods?: boolean;
 }
 
 /** Pages of nodes, from `--nodes FILE` or else the live cluster. */
@@ -12,15 +30,8 @@ export async function* readNodes(options: NodeOptions): AsyncGenerator<KubeNode[
   yield* (await openCluster(options)).pages();
 }
 
-export async function openCluster(options: NodeOptions): Promise<Cluster> {
-  if (options.nodes === undefined)
-    return (await import("./live-cluster.ts")).openLiveCluster(options);
-  const snapshot = await (await import("./cluster-snapshot.ts")).readClusterSnapshot(options.nodes);
-  return {
-    async *pages() {
-      yield snapshot.nodes;
-    },
-    node: async (name) => snapshot.nodes.find(({ metadata }) => metadata.name === name),
-    claimZones: async (claim) => snapshot.claimZones(claim),
-  };
+export async function openCluster(options: NodeOptions, wanted: Wanted = {}): Promise<Cluster> {
+  return options.nodes === undefined
+    ? (await import("./live-cluster.ts")).openLiveCluster(options)
+    : (await import("./cluster-snapshot.ts")).openClusterSnapshot(options.nodes, wanted);
 }

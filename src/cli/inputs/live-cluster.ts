@@ -1,15 +1,21 @@
-import { KubeClient } from "../../kube/client.ts";
-import { getNode, listNodes } from "../../kube/nodes.ts";
+import { retry } from "../../base/retry.ts";
+import { hasCode, KubeClient } from "../../kube/client.ts";
+import { listPages, type Listing } from "../../kube/list.ts";
+import { getNode } from "../../kube/nodes.ts";
 import { readClaimZones } from "../../kube/volume-claims.ts";
 import type { KubeNode } from "../../model/node.ts";
-import type { ClaimZones } from "../../plan/pins.ts";
+import { PodViewer, type KubeDaemonSet, type KubePod } from "../../model/pod.ts";
 import type { GlobalOptions } from "../definitions/options.ts";
+import { Unavailable, type Cluster } from "./cluster.ts";
 
-export interface Cluster {
-  pages(): AsyncGenerator<KubeNode[]>;
-  node(name: string): Promise<KubeNode | undefined>;
-  claimZones(claim: string): Promise<ClaimZones>;
-}
+// EC2 takes 200 values in one filter, so a page of nodes makes one full call.
+const NODES: Listing = { resource: "nodes", path: "/api/v1/nodes", pageSize: 200 };
+const PODS: Listing = { resource: "pods", path: "/api/v1/pods", pageSize: 500 };
+const DAEMON_SETS: Listing = {
+  resource: "daemonsets",
+  path: "/apis/apps/v1/daemonsets",
+  pageSize: 500,
+};
 
 const clients = new WeakMap<GlobalOptions, Promise<KubeClient>>();
 
@@ -26,10 +32,29 @@ export async function openLiveCluster(
   const client = await connect(options);
   return {
     client,
-    async *pages() {
-      for await (const { items } of listNodes(client)) yield items;
+    pages: (labelSelector) => listPages<KubeNode>(client, { ...NODES, labelSelector }),
+    node: (name) => retry(() => getNode(client, name)),
+    claimZones: (claim) => retry(() => readClaimZones(client, claim)),
+    async *pods() {
+      const viewer = new PodViewer();
+      for await (const page of listIfAllowed<KubePod>(client, PODS))
+        yield page.flatMap((pod) => viewer.view(pod) ?? []);
     },
-    node: (name) => getNode(client, name),
-    claimZones: (claim) => readClaimZones(client, claim),
+    async daemonSets() {
+      const all: KubeDaemonSet[] = [];
+      for await (const page of listIfAllowed<KubeDaemonSet>(client, DAEMON_SETS)) all.push(...page);
+      return all;
+    },
   };
+}
+
+async function* listIfAllowed<Item>(client: KubeClient, listing: Listing): AsyncGenerator<Item[]> {
+  try {
+    yield* listPages<Item>(client, listing);
+  } catch (error) {
+    if (!hasCode(error, 403)) throw error;
+    throw new Unavailable(`you may not list ${listing.resource} in all namespaces`, {
+      cause: error,
+    });
+  }
 }

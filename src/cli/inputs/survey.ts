@@ -10,8 +10,7 @@ import type { Policy } from "../../model/policy.ts";
 import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress } from "../output/terminal.ts";
-import { openCluster, type NodeOptions } from "./cluster.ts";
-import type { Cluster } from "./live-cluster.ts";
+import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
 
 const ATTEMPTS = 4;
 
@@ -30,11 +29,11 @@ export interface Reading {
   error?: string;
 }
 
-export async function openSources(options: SourceOptions): Promise<Sources> {
+export async function openSources(options: SourceOptions, wanted?: Wanted): Promise<Sources> {
   if (options.nodes !== undefined && !options.instances) {
     throw new Error("--nodes needs --instances, the output of `aws ec2 describe-instances`");
   }
-  const cluster = await openCluster(options);
+  const cluster = await openCluster(options, wanted);
   const lookups = options.instances
     ? await (await import("./aws-snapshot.ts")).readAwsSnapshot(options.instances)
     : new (await import("../../aws/lookups.ts")).Aws();
