@@ -1,5 +1,6 @@
 /** What a node needs to find its cluster when EKS does not add it to the user data. */
 import * as z from "zod";
+import { CLUSTER_NAME } from "../model/cluster-name.ts";
 
 export interface Cluster {
   name: string;
@@ -11,7 +12,7 @@ export interface Cluster {
 
 /** Refuses details that no node could join with. What passes is safe inside shell quotes. */
 export function checkCluster({ name, endpoint, certificateAuthority, serviceCidr }: Cluster): void {
-  if (!/^[0-9A-Za-z][\w-]{0,99}$/.test(name)) {
+  if (!CLUSTER_NAME.test(name)) {
     throw new Error(`bad cluster name ${JSON.stringify(name)}: expected letters, digits, - and _`);
   }
   if (!/^https:\/\/[A-Za-z0-9.-]+(?::\d+)?\/?$/.test(endpoint)) {
