@@ -1,4 +1,6 @@
-import type { NonEmpty, Turn } from "./api.ts";
+import type { Clock } from "../base/clock.ts";
+import type { NonEmpty } from "../facts/sources/source.ts";
+import type { Turn } from "./api.ts";
 import { kindOf } from "./failures.ts";
 import { Pacer } from "./pacer.ts";
 
@@ -9,7 +11,7 @@ export interface Lookup {
   urgent: boolean;
 }
 
-type Send<Value> = (keys: NonEmpty<string>, turn: Turn) => Promise<ReadonlyMap<string, Value>>;
+export type Send<Value> = (keys: NonEmpty<string>, turn: Turn) => Promise<ReadonlyMap<string | undefined, Value>>;
 
 interface Waiter<Value> extends Lookup {
   key: string;
@@ -19,19 +21,20 @@ interface Waiter<Value> extends Lookup {
 }
 
 /**
- * Turns single lookups into paced calls. A call that fails is not retried key by key: if it mixed
- * lanes, each lane is tried once alone, and stays apart until it succeeds.
+ * Turns single lookups into paced calls. If a call that mixed lanes fails, each lane is tried once
+ * in a call of its own, and a lane that fails there is kept apart until it succeeds.
  */
 export class Batcher<Value> {
   readonly #maxSize: number;
   readonly #send: Send<Value>;
-  readonly #pacer = new Pacer(() => this.#startCall());
+  readonly #pacer: Pacer;
   readonly #waiting = new Map<string, Waiter<Value>>();
   readonly #suspectLanes = new Set<string>();
-  /** Suspect lanes with a call in flight. One each, or a zone that hangs would take every slot. */
+  /** Suspect lanes with a call in flight. Each gets only one, or a zone that hangs would take every slot. */
   readonly #probing = new Set<string>();
 
-  constructor(maxSize: number, send: Send<Value>) {
+  constructor(maxSize: number, send: Send<Value>, clock?: Clock) {
+    this.#pacer = new Pacer(() => this.#startCall(), clock);
     this.#maxSize = maxSize;
     this.#send = send;
   }
@@ -51,15 +54,21 @@ export class Batcher<Value> {
     return waiter.promise;
   }
 
+  /** Moves a key that is waiting ahead of the backlog. */
+  hurry(key: string): void {
+    const waiter = this.#waiting.get(key);
+    if (waiter) waiter.urgent = true;
+  }
+
   #startCall(): Promise<void> | undefined {
     const all = [...this.#waiting.values()].filter(({ lane }) => !this.#probing.has(lane));
     const queue = [...all.filter(({ urgent }) => urgent), ...all.filter(({ urgent }) => !urgent)];
     const [first] = queue;
     if (!first) return undefined;
-    const company = (lane: string): string | undefined =>
+    const callOf = (lane: string): string | undefined =>
       this.#suspectLanes.has(lane) ? lane : undefined;
     const batch = queue
-      .filter(({ lane }) => company(lane) === company(first.lane))
+      .filter(({ lane }) => callOf(lane) === callOf(first.lane))
       .slice(0, this.#maxSize);
     for (const { key } of batch) this.#waiting.delete(key);
     return this.#call(batch, [first.key, ...batch.slice(1).map(({ key }) => key)]);

@@ -6,7 +6,7 @@ export type FailureKind = "throttled" | "denied" | "no-credentials" | "rejected"
 
 const KINDS: readonly [RegExp, FailureKind][] = [
   [
-    /^(RequestLimitExceeded|Throttling(Exception)?|RequestThrottled|EC2ThrottledException)$/,
+    /^(RequestLimitExceeded|Throttling(Exception)?|TooManyRequestsException|RequestThrottled|EC2ThrottledException)$/,
     "throttled",
   ],
   [/^(UnauthorizedOperation|AccessDenied(Exception)?)$/, "denied"],
@@ -38,6 +38,15 @@ export class AwsFailure extends CallError {
     });
     this.code = name;
     this.kind = kind;
+  }
+
+  get isDenied(): boolean {
+    return this.kind === "denied";
+  }
+
+  /** EKS describes one item in a call, and reports a missing one as an error. */
+  get isMissingItem(): boolean {
+    return this.code === "ResourceNotFoundException";
   }
 }
 

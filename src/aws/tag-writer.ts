@@ -1,15 +1,20 @@
 /** Carries out tag plans. Resources that need the same change share a call. */
 import type { Tag } from "@aws-sdk/client-ec2";
 import { groupBy } from "../base/group-by.ts";
-import { tagSteps, type TagChange, type TagPlan } from "../plan/ec2-tags.ts";
-import type { NonEmpty, RegionApi } from "./api.ts";
+import { tagSteps, type TagPlan, type TagStep } from "../plan/ec2-tags.ts";
+import type { RegionApi } from "./api.ts";
+import type { NonEmpty } from "../facts/sources/source.ts";
+import type { Clock } from "../base/clock.ts";
 import { AwsFailure, kindOf } from "./failures.ts";
-import { Pacer } from "./pacer.ts";
+import { Pacer, SPACING_MS } from "./pacer.ts";
 
 const MAX_RESOURCES = 500;
-// Tags are not urgent, so resources that follow a call for the same tags wait for more company.
+// CreateTags and DeleteTags together take at most half the refill rate of either's bucket, because
+// the VPC CNI, Karpenter and the EBS driver cannot create resources without tagging them.
+const WRITE_SPACING_MS = 2 * SPACING_MS;
+// Tags are not urgent, so after a call the next one for the same tags waits to collect more resources.
 const LINGER_MS = 1_000;
-// Enough to halve the largest batch down to one id. More means that the fault is not one id's.
+// Enough to bisect the largest batch down to one id. After more, the fault is not one id's.
 const MAX_FAILURES_IN_A_ROW = 12;
 
 interface Target {
@@ -26,6 +31,7 @@ interface Member extends Target {
 }
 
 interface Batch {
+  action: TagStep["action"];
   tags: NonEmpty<Tag>;
   members: Member[];
   /** Shared by the parts of a batch that was split. */
@@ -33,40 +39,31 @@ interface Batch {
 }
 
 export class TagWriter {
-  readonly #create: TagCalls;
-  readonly #delete: TagCalls;
+  readonly #api: RegionApi;
+  readonly #clock: Clock;
+  readonly #pacer: Pacer;
+  /** By the action and its tags. */
+  readonly #collecting = new Map<string, Batch>();
+  readonly #lingering = new Set<string>();
+  /** A stack of the parts of failed batches, so that the search for a bad id is depth-first. */
+  readonly #parts: Batch[] = [];
 
-  constructor(api: RegionApi) {
-    this.#create = new TagCalls((ids, tags) => api.createTags(ids, tags));
-    this.#delete = new TagCalls((ids, tags) => api.deleteTags(ids, tags));
+  constructor(api: RegionApi, clock: Clock) {
+    this.#api = api;
+    this.#clock = clock;
+    this.#pacer = new Pacer(() => this.#startCall(), clock, WRITE_SPACING_MS);
   }
 
   async write({ id, kind, changes }: TagPlan, guard: () => void, zone: string): Promise<void> {
-    for (const step of tagSteps(changes)) {
-      const calls = step.action === "create" ? this.#create : this.#delete;
-      await calls.add({ id, kind, zone, guard }, step.changes);
-    }
-  }
-}
-
-/** The calls of one action. */
-class TagCalls {
-  readonly #send: (ids: NonEmpty<string>, tags: NonEmpty<Tag>) => Promise<void>;
-  readonly #pacer = new Pacer(() => this.#startCall());
-  readonly #collecting = new Map<string, Batch>();
-  readonly #lingering = new Set<string>();
-  /** Parts of failed batches, last in and first out, so that the search goes deep before wide. */
-  readonly #parts: Batch[] = [];
-
-  constructor(send: (ids: NonEmpty<string>, tags: NonEmpty<Tag>) => Promise<void>) {
-    this.#send = send;
+    for (const step of tagSteps(changes)) await this.#add({ id, kind, zone, guard }, step);
   }
 
-  add(target: Target, changes: readonly TagChange[]): Promise<void> {
+  #add(target: Target, { action, changes }: TagStep): Promise<void> {
     const [first, ...rest] = changes.map(({ key, after }): Tag => ({ Key: key, Value: after }));
     if (!first) return Promise.resolve();
-    const name = JSON.stringify([first, ...rest]);
+    const name = JSON.stringify([action, first, ...rest]);
     const batch: Batch = this.#collecting.get(name) ?? {
+      action,
       tags: [first, ...rest],
       members: [],
       search: { failuresInARow: 0 },
@@ -91,7 +88,7 @@ class TagCalls {
     for (const [name, batch] of this.#collecting) {
       if (batch.members.length > MAX_RESOURCES) {
         return {
-          tags: batch.tags,
+          ...batch,
           members: batch.members.splice(0, MAX_RESOURCES),
           search: { failuresInARow: 0 },
         };
@@ -99,7 +96,10 @@ class TagCalls {
       if (this.#lingering.has(name)) continue;
       this.#collecting.delete(name);
       this.#lingering.add(name);
-      setTimeout(() => (this.#lingering.delete(name), this.#pacer.wake()), LINGER_MS);
+      this.#clock.after(LINGER_MS, () => {
+this.#lingering.delete(name);
+this.#pacer.wake();
+});
       return batch;
     }
     return undefined;
@@ -107,7 +107,8 @@ class TagCalls {
 
   async #call(batch: Batch, ids: NonEmpty<string>): Promise<void> {
     try {
-      await this.#send(ids, batch.tags);
+      if (batch.action === "create") await this.#api.createTags(ids, batch.tags);
+      else await this.#api.deleteTags(ids, batch.tags);
       batch.search.failuresInARow = 0;
       for (const { resolve } of batch.members) resolve();
     } catch (error) {
@@ -139,14 +140,14 @@ class TagCalls {
     );
     const rest = members.filter(({ id }) => !named.has(id));
     for (const { id, reject } of members) if (named.has(id)) reject(error);
-    // EC2 may name only the first of many, so its word is enough just once.
+    // The error may list only one bad id. Drop it and retry once, then bisect.
     const isExplained = rest.length < members.length && search.failuresInARow === 1;
     for (const part of isExplained ? [rest] : randomHalves(rest))
       this.#parts.push({ ...batch, members: part });
   }
 }
 
-/** At random, so that a search which gives up does not fail the same good ids at every resync. */
+/** The split is random, so that a search which gives up does not fail the same good ids at every resync. */
 function randomHalves(members: readonly Member[]): Member[][] {
   const shuffled = members
     .map((member) => ({ member, place: Math.random() }))

@@ -5,7 +5,7 @@ export type AdmissionOutcome = "patched" | "unchanged" | "deadline" | "overloade
 
 export interface Meter {
   apiCall(
-    service: "kubernetes" | "ec2" | "autoscaling",
+    service: "kubernetes" | "ec2" | "autoscaling" | "eks",
     action: string,
     outcome: CallOutcome,
   ): void;

@@ -1,4 +1,5 @@
 /** From a config's text to a policy, with every problem found on the way. */
+import { autoScalingGroup } from "../facts/sources/auto-scaling-group.ts";
 import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
 import type { Target } from "../model/outcome.ts";
 import {
@@ -140,6 +141,7 @@ function assemble(
     eni ? { labels: new Set([eni.suffix_label]) } : {},
     readsFromTags(fromTags) ? { tags: new Set() } : {},
   ]);
+  if (config.from_tags.group_tags && reads.tags) reads[autoScalingGroup.name] = new Set(["tags"]);
   return {
     ...rules,
     eniConfig: eni && { annotation: eni.annotation, suffixLabel: eni.suffix_label },
@@ -156,7 +158,6 @@ function assemble(
     resyncMs: config.resync_interval,
     needs: {
       reads,
-      groupTags: config.from_tags.group_tags && reads.tags !== undefined,
       attached: (["volumes", "network_interfaces"] as const).filter((kind) =>
         rules.ec2Tags.some(({ resources }) => resources.includes(kind)),
       ),

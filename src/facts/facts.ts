@@ -1,29 +1,45 @@
 /** What AWS says about a node's instance, trimmed to what the policy reads. */
 import type { Instance } from "@aws-sdk/client-ec2";
-import { own, type StringMap } from "../base/maps.ts";
+import { own, without, type StringMap } from "../base/maps.ts";
 import type { Why } from "../model/outcome.ts";
 import { includesKey, type AttachedKind, type Policy } from "../model/policy.ts";
 import { isRecordKey, parseTagRecord, recordTag } from "../model/record.ts";
 import { pickFields, type Fields } from "../model/shapes.ts";
 import { AUTOSCALER_TEMPLATE, listTagTarget } from "../model/tag-lists.ts";
+import { autoScalingGroup } from "./sources/auto-scaling-group.ts";
+import { ATTACHED_SOURCES } from "./sources/index.ts";
+import { INSTANCE_SHAPE } from "./sources/instance.ts";
+import type { RelatedSource } from "./sources/source.ts";
+import { AUTO_SCALING_GROUP_TAG, clusterOf, tagMap, tagValue } from "./tags.ts";
 
-/** A part that is needed and absent is unknown, and `gap` says why. */
 export interface Facts {
   instance?: InstanceFacts;
-  /** `denied`: the right to describe spot requests is optional, so its lack is no gap. */
-  spot?: Fields | "none" | "denied";
-  instanceType?: Fields;
-  groupTags?: StringMap;
+  /** By the name of the source, for each one that the policy reads. */
+  related?: Readonly<Record<string, Reading>>;
+  /**
+   * Why something that should be readable is not. While there is a gap, nothing is removed and the
+   * gate stays. A denied source is no gap: it affects only the rules that read it.
+   */
   gap?: Why;
-  /** Read after the rest, for EC2 tags only. A kind that is absent is unknown. */
+  /** What a failed call threw. */
+  error?: unknown;
+  /** Read after the rest, for EC2 tags only. A kind that is missing here is unknown. */
   attached?: Partial<Record<AttachedKind, readonly Resource[]>>;
+  /** The earlier policy that these facts were read for, if it is not the present one. */
+  trimmedFor?: Policy;
 }
+
+/** What one source says about one instance. `absent` means that the instance has no such item. */
+export type Reading =
+  { state: "known"; fields: Fields } | { state: "absent" } | { state: "unknown"; why: Why };
+
+export const ABSENT: Reading = { state: "absent" };
 
 export interface Resource {
   id: string;
-  /** Only those that the policy reads or writes. */
+  /** Only the tags that the policy reads or writes. */
   tags: StringMap;
-  /** Of all tags that count towards EC2's limit. */
+  /** How many of all its tags count towards EC2's limit. */
   tagCount: number;
 }
 
@@ -37,15 +53,11 @@ export interface InstanceFacts extends Resource {
   hasSpotRequest: boolean;
   hasMetadataTags: boolean;
   cluster?: string;
+  /** The Auto Scaling group's name. */
   group?: string;
   fields: Fields;
   attachedIds?: Record<AttachedKind, string[]>;
 }
-
-export type TagList = readonly { Key?: string; Value?: string }[] | undefined;
-
-const CLUSTER_NAME_TAGS = ["aws:eks:cluster-name", "eks:cluster-name", "eks:eks-cluster-name"];
-const CLUSTER_MEMBER_PREFIX = "kubernetes.io/cluster/";
 
 export function instanceFacts(
   policy: Policy,
@@ -53,13 +65,10 @@ export function instanceFacts(
   withAttached: boolean,
 ): InstanceFacts {
   const tags = instance.Tags ?? [];
-  const tag = (key: string): string | undefined => tags.find(({ Key }) => Key === key)?.Value;
-  const membership = tags.find(({ Key }) => Key?.startsWith(CLUSTER_MEMBER_PREFIX))?.Key;
-  const resource = resourceFacts(policy, instance.InstanceId ?? "", tags);
+  const resource = resourceFacts(policy, instance.InstanceId ?? "", tagMap(tags));
   const wanted = policy.needs.reads.instance ?? new Set();
-  const hidden = writtenTagKeys(policy, resource.tags);
   const visible = includesKey(wanted, "Tags")
-    ? { ...instance, Tags: tags.filter(({ Key = "" }) => !hidden(Key)) }
+    ? { ...instance, Tags: tags.filter(({ Key = "" }) => !isHiddenTag(policy, Key)) }
     : instance;
   return {
     id: resource.id,
@@ -69,43 +78,64 @@ export function instanceFacts(
     zone: instance.Placement?.AvailabilityZone ?? "",
     hostName: instance.PrivateDnsName ?? "",
     lifecycle: instance.InstanceLifecycle,
-    // The SDK declares "Windows", and EC2 sends "windows".
+    // The SDK declares "Windows", but EC2 sends "windows": https://github.com/aws/aws-sdk-go-v2/issues/2588
     isWindows: instance.Platform?.toLowerCase() === "windows",
     isGone: instance.State?.Name === "terminated" || instance.State?.Name === "shutting-down",
     hasSpotRequest: Boolean(instance.SpotInstanceRequestId),
     hasMetadataTags: instance.MetadataOptions?.InstanceMetadataTags === "enabled",
-    cluster:
-      CLUSTER_NAME_TAGS.map(tag).find(Boolean) ?? membership?.slice(CLUSTER_MEMBER_PREFIX.length),
-    group: tag("aws:autoscaling:groupName"),
-    fields: pickFields(visible, "Instance", wanted),
+    cluster: clusterOf(tags),
+    group: tagValue(tags, AUTO_SCALING_GROUP_TAG),
+    fields: pickFields(visible, INSTANCE_SHAPE, wanted),
     attachedIds: withAttached ? attachedIds(instance) : undefined,
   };
 }
 
-export function resourceFacts(policy: Policy, id: string, tags: TagList = []): Resource {
-  const recorded = recordedTagKeys(policy, tagMap(tags, isRecordKey));
+export function resourceFacts(policy: Policy, id: string, tags: StringMap): Resource {
+  const recorded = parseTagRecord(own(tags, recordTag(policy.owner)));
+  const isRecorded = (key: string): boolean => Array.isArray(recorded) && recorded.includes(key);
   return {
     id,
-    tags: tagMap(tags, (key) => usesTag(policy, key) || recorded.includes(key)),
-    tagCount: tags.filter(({ Key }) => !Key?.startsWith("aws:")).length,
+    tags: without(tags, (key) => !usesTag(policy, key) && !isRecorded(key)),
+    tagCount: Object.keys(tags).filter((key) => !key.startsWith("aws:")).length,
   };
 }
 
-/** Sorted by key, because EC2's order varies and a later tag can override an earlier one. */
-export function tagMap(tags: TagList = [], keep: (key: string) => boolean = () => true): StringMap {
-  const pairs = tags.flatMap(({ Key = "", Value = "" }) =>
-    keep(Key) ? [[Key, Value] as const] : [],
-  );
-  return Object.fromEntries(pairs.sort(([a], [b]) => (a < b ? -1 : 1)));
+/** The fields of a source's item that the policy reads. */
+export function readingOf(policy: Policy, source: RelatedSource, item: object): Reading {
+  const tags = source.tagsOf?.(item);
+  const wanted = policy.needs.reads[source.name] ?? "all";
+  const fields = source.shape ? pickFields({ ...item, tags }, source.shape, wanted) : { tags };
+  return { state: "known", fields };
 }
 
-/** Rules do not see the tags that we write, or a label and a tag could feed each other for ever. */
-export function writtenTagKeys(policy: Policy, tags: StringMap): (key: string) => boolean {
-  const recorded = recordedTagKeys(policy, tags);
-  return (key) =>
+export function fieldsFrom({ related }: Facts, source: string): Fields | undefined {
+  const reading = related?.[source];
+  return reading?.state === "known" ? reading.fields : undefined;
+}
+
+/** The Auto Scaling group's tags, if they were read. */
+export function groupTagsOf(facts: Facts): StringMap | undefined {
+  return fieldsFrom(facts, autoScalingGroup.name)?.tags as StringMap | undefined;
+}
+
+/**
+ * Rules do not see the tags that rules write, or a label and a tag could feed each other for ever.
+ * The config alone decides this, because whoever can tag the instance can forge the record.
+ */
+export function isHiddenTag({ ec2Tags }: Policy, key: string): boolean {
+  return (
     isRecordKey(key) ||
-    recorded.includes(key) ||
-    policy.ec2Tags.some((rule) => rule.key === key && rule.resources.includes("instance"));
+    ec2Tags.some((rule) => rule.key === key && rule.resources.includes("instance"))
+  );
+}
+
+/** Whether a rule names this tag, or `from_tags` turns it into a key. */
+export function isInputTag({ needs, fromTags }: Policy, key: string): boolean {
+  return (
+    (needs.reads.tags !== "all" && includesKey(needs.reads.tags, key)) ||
+    fromTags.prefixes.some(({ tag }) => key.startsWith(tag)) ||
+    (fromTags.lists && listTagTarget(key) !== undefined)
+  );
 }
 
 export function capacityTypeOf({ lifecycle }: InstanceFacts): string {
@@ -120,30 +150,19 @@ export function isNodeOf(instance: InstanceFacts, nodeName: string): boolean {
   return host !== "" && (host === instance.id || host === instance.hostName.split(".", 1)[0]);
 }
 
-function recordedTagKeys(policy: Policy, tags: StringMap): readonly string[] {
-  const keys = parseTagRecord(own(tags, recordTag(policy.owner)));
-  return typeof keys === "string" ? [] : keys;
-}
-
-function usesTag({ needs, fromTags, ec2Tags }: Policy, key: string): boolean {
+function usesTag(policy: Policy, key: string): boolean {
   return (
-    includesKey(needs.reads.tags, key) ||
+    policy.needs.reads.tags === "all" ||
+    isInputTag(policy, key) ||
     isRecordKey(key) ||
-    key.startsWith(AUTOSCALER_TEMPLATE) ||
-    ec2Tags.some((rule) => rule.key === key) ||
-    fromTags.prefixes.some(({ tag }) => key.startsWith(tag)) ||
-    (fromTags.lists && listTagTarget(key) !== undefined)
+    key.includes(AUTOSCALER_TEMPLATE) ||
+    policy.ec2Tags.some((rule) => rule.key === key)
   );
 }
 
 function attachedIds(instance: Instance): Record<AttachedKind, string[]> {
   return {
-    // A volume that outlives the instance is someone's data, not part of the node.
-    volumes: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) =>
-      Ebs?.DeleteOnTermination && Ebs.VolumeId ? [Ebs.VolumeId] : [],
-    ),
-    network_interfaces: (instance.NetworkInterfaces ?? []).flatMap(
-      (eni) => eni.NetworkInterfaceId ?? [],
-    ),
+    volumes: ATTACHED_SOURCES.volumes.keysFor(instance),
+    network_interfaces: ATTACHED_SOURCES.network_interfaces.keysFor(instance),
   };
 }

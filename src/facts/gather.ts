@@ -1,34 +1,43 @@
-/** From lookups, live or from a snapshot, to the facts that a policy needs. It never rejects. */
-import type { Instance, InstanceTypeInfo, SpotInstanceRequest } from "@aws-sdk/client-ec2";
+/** Turns lookups, live or from a snapshot, into the facts that a policy needs. Nothing here rejects. */
+import type { Instance } from "@aws-sdk/client-ec2";
 import { messageOf } from "../base/errors.ts";
 import type { StringMap } from "../base/maps.ts";
 import type { NodeView } from "../model/node.ts";
+import type { Why } from "../model/outcome.ts";
 import type { AttachedKind, Policy } from "../model/policy.ts";
 import type { InstanceRef } from "../model/provider-id.ts";
 import { readNodeRecord } from "../model/record.ts";
-import { pickFields, ROOT_SHAPES, type Fields } from "../model/shapes.ts";
 import { isClaimVolumeTag } from "../model/tag-keys.ts";
 import {
+  ABSENT,
   instanceFacts,
+  readingOf,
   resourceFacts,
-  tagMap,
   type Facts,
   type InstanceFacts,
+  type Reading,
   type Resource,
-  type TagList,
 } from "./facts.ts";
+import { ATTACHED_SOURCES, relatedSourcesOf, VARIABLE_SHAPES } from "./sources/index.ts";
+import { instance as instanceSource } from "./sources/instance.ts";
+import type { RelatedSource, Source } from "./sources/source.ts";
+import { spot } from "./sources/spot.ts";
 
+/** The instance on whose behalf a lookup is made. */
 export interface Subject extends InstanceRef {
   urgent: boolean;
 }
 
-/** Each gives nothing where the answer lacks the thing, and rejects where there is no answer. */
 export interface Lookups {
-  instance(subject: Subject): Promise<Instance | undefined>;
-  spotRequest(subject: Subject): Promise<SpotInstanceRequest | "denied" | undefined>;
-  instanceType(subject: Subject, type: string): Promise<InstanceTypeInfo | undefined>;
-  groupTags(subject: Subject, name: string): Promise<TagList>;
-  attachedTags(subject: Subject, kind: AttachedKind, id: string): Promise<TagList>;
+  /**
+   * Gives nothing where the answer lacks the item, and rejects where there is no answer.
+   * The error has `isDenied` set if the role may not make the call.
+   */
+  get<Item extends object>(
+    source: Source<Item>,
+    key: string,
+    subject: Subject,
+  ): Promise<Item | undefined>;
 }
 
 export interface Request {
@@ -40,71 +49,51 @@ export interface Request {
   isOnDemand?: boolean;
 }
 
-// Nodes of one type or group share one copy of its facts.
-const sharedTypes = new WeakMap<object, { policy: Policy; fields: Fields }>();
-const sharedGroups = new WeakMap<object, StringMap>();
+type Gap = Pick<Facts, "gap" | "error">;
+interface Answer extends Gap {
+  reading: Reading;
+}
 
-/** The kinds that the policy tags, and those that an earlier one did and that are not clean yet. */
+// All the nodes of one type, subnet, image or group share one reading of it.
+const sharedReadings = new WeakMap<object, { policy: Policy; reading: Reading }>();
+
+/** The kinds that the policy tags, and those that an earlier policy tagged and that are not clean yet. */
 export function attachedKinds(policy: Policy, node: NodeView): AttachedKind[] {
   return [
     ...new Set([...policy.needs.attached, ...readNodeRecord(node, policy.owner).record.tagged]),
   ];
 }
 
-export async function gatherFacts({
-  policy,
-  lookups,
-  subject,
-  attached,
-  isOnDemand,
-}: Request): Promise<Facts> {
-  const { reads, groupTags } = policy.needs;
-  const facts: Facts = {};
-  async function ask<Value>(
-    what: string,
-    answer: Promise<Value | undefined>,
-  ): Promise<Value | undefined> {
-    try {
-      const value = await answer;
-      if (value === undefined)
-        facts.gap ??= { reason: "not-found", message: `${what} was not found` };
-      return value;
-    } catch (error) {
-      facts.gap = { reason: "lookup-failed", message: messageOf(error) };
-      return undefined;
-    }
-  }
-
-  // Asked beside the instance and not after it, which halves a spot node's wait.
-  const earlySpot = reads.spot && !isOnDemand ? lookups.spotRequest(subject) : undefined;
+export async function gatherFacts(request: Request): Promise<Facts> {
+  const { policy, lookups, subject, isOnDemand } = request;
+  const sources = relatedSourcesOf(policy);
+  // Asking for the spot request beside the instance, and not after it, halves a spot node's wait.
+  const earlySpot =
+    sources.includes(spot) && !isOnDemand ? lookups.get(spot, subject.id, subject) : undefined;
   earlySpot?.catch(() => {});
-  const trim = (found: Instance | undefined): InstanceFacts | undefined =>
-    found && instanceFacts(policy, found, attached.length > 0);
-  const instance = await ask("the instance", lookups.instance(subject).then(trim));
-  if (!instance) return facts;
-  // EC2 strips a terminated instance of fields, which must not strip the node of labels.
-  if (instance.isGone)
-    return { gap: { reason: "instance-gone", message: "the instance is terminating" } };
-  facts.instance = instance;
 
-  const [spot, type, group] = await Promise.all([
-    reads.spot && instance.hasSpotRequest
-      ? ask("the spot request", earlySpot ?? lookups.spotRequest(subject))
-      : ("none" as const),
-    reads.instanceType &&
-      ask(`the instance type ${instance.type}`, lookups.instanceType(subject, instance.type)),
-    groupTags && instance.group !== undefined
-      ? ask(`the Auto Scaling group ${instance.group}`, lookups.groupTags(subject, instance.group))
-      : undefined,
-  ]);
-  facts.spot =
-    typeof spot === "object" ? pickFields(spot, ROOT_SHAPES.spot, reads.spot ?? "all") : spot;
-  if (type) facts.instanceType = typeFields(policy, type);
-  if (group) facts.groupTags = groupTagMap(group);
-  return facts;
+  const { instance, keys, ...failure } = await lookups
+    .get(instanceSource, subject.id, subject)
+    .then((found) => trim(request, sources, found))
+    .catch((error: unknown): Trimmed => failed(error));
+  if (!instance) return failure;
+  if (sources.length === 0) return { instance };
+
+  const answers = await Promise.all(
+    sources.map(async (source, index): Promise<Answer> => {
+      const key = keys?.[index];
+      if (key === undefined) return { reading: ABSENT };
+      const item = (source === spot && earlySpot) || lookups.get(source, key, subject);
+      return answerOf(policy, source, key, item);
+    }),
+  );
+  const { reading: _, ...gap } =
+    answers.find(({ error }) => error) ?? answers.find((answer) => answer.gap) ?? {};
+  const related = sources.map(({ name }, index) => [name, answers[index]?.reading]);
+  return { instance, related: Object.fromEntries(related), ...gap };
 }
 
-/** Read apart from the rest, so that EC2 tags never delay a node's labels or its gate. */
+/** Runs apart from `gatherFacts`, so that EC2 tags never delay a node's labels or its gate. */
 export async function gatherAttached(
   { policy, lookups, subject, attached: kinds }: Request,
   instance: InstanceFacts,
@@ -112,9 +101,11 @@ export async function gatherAttached(
   const attached: Partial<Record<AttachedKind, Resource[]>> = {};
   let failure: unknown;
   const read = async (kind: AttachedKind, id: string): Promise<Resource[]> => {
-    const tags = await lookups.attachedTags(subject, kind, id);
-    const isOurs = tags && !tags.some(({ Key = "" }) => isClaimVolumeTag(Key));
-    return isOurs ? [resourceFacts(policy, id, tags)] : [];
+    const source = ATTACHED_SOURCES[kind];
+    const item = await lookups.get(source, id, subject);
+    const tags = item && source.tagsOf(item);
+    const isNodes = tags && !Object.keys(tags).some(isClaimVolumeTag);
+    return isNodes ? [resourceFacts(policy, id, tags)] : [];
   };
   await Promise.all(
     kinds.map(async (kind) => {
@@ -129,20 +120,90 @@ export async function gatherAttached(
   return { attached, error: failure };
 }
 
-function typeFields(policy: Policy, info: InstanceTypeInfo): Fields {
-  let shared = sharedTypes.get(info);
-  if (shared?.policy !== policy) {
-    shared = {
-      policy,
-      fields: pickFields(info, ROOT_SHAPES.instanceType, policy.needs.reads.instanceType ?? "all"),
-    };
-    sharedTypes.set(info, shared);
-  }
-  return shared.fields;
+/**
+ * The facts of an instance and of its items, given by the name of their source. An item may have a
+ * map of `tags` in place of AWS's list. An item that is not given is absent.
+ */
+export function factsFrom(
+  policy: Policy,
+  instance: Instance,
+  items: Readonly<Record<string, object | undefined>>,
+): Facts {
+  const related = relatedSourcesOf(policy).map((source) => {
+    const item = items[source.name] as { tags?: StringMap } | undefined;
+    const Tags = item?.tags && Object.entries(item.tags).map(([Key, Value]) => ({ Key, Value }));
+    return [source.name, item ? readingOf(policy, source, { Tags, ...item }) : ABSENT];
+  });
+  return { instance: instanceFacts(policy, instance, false), related: Object.fromEntries(related) };
 }
 
-function groupTagMap(tags: NonNullable<TagList>): StringMap {
-  const map = sharedGroups.get(tags) ?? tagMap(tags);
-  sharedGroups.set(tags, map);
-  return map;
+/** The rights that the role lacks. The right to describe spot requests is optional, so it is left out. */
+export function deniedSources({ related = {} }: Facts): Why[] {
+  return Object.values(related).flatMap((reading) =>
+    reading.state === "unknown" && reading.why.reason === "source-denied" ? [reading.why] : [],
+  );
+}
+
+/** The same policy, but reading every field of every variable and every tag. */
+export function readingEverything(policy: Policy): Policy {
+  const variables = Object.keys(VARIABLE_SHAPES).map((name) => [name, "all"]);
+  const reads = { ...policy.needs.reads, ...Object.fromEntries(variables), tags: "all" };
+  return { ...policy, needs: { ...policy.needs, reads } };
+}
+
+interface Trimmed extends Gap {
+  instance?: InstanceFacts;
+  /** The instance's key for each source. */
+  keys?: (string | undefined)[];
+}
+
+/** Takes all that is needed from the instance at once, so that EC2's large answer can be freed. */
+function trim(
+  { policy, attached }: Request,
+  sources: readonly RelatedSource[],
+  found: Instance | undefined,
+): Trimmed {
+  if (!found) return { gap: { reason: "not-found", message: "the instance was not found" } };
+  const instance = instanceFacts(policy, found, attached.length > 0);
+  // EC2 strips a terminated instance of fields, which must not strip the node of labels.
+  if (instance.isGone)
+    return { gap: { reason: "instance-gone", message: "the instance is terminating" } };
+  return { instance, keys: sources.map((source) => source.keyFor(found, policy)) };
+}
+
+async function answerOf(
+  policy: Policy,
+  source: RelatedSource,
+  key: string,
+  lookup: Promise<object | undefined>,
+): Promise<Answer> {
+  try {
+    const item = await lookup;
+    if (item) return { reading: sharedReading(policy, source, item) };
+    const named = source === spot ? source.noun : `${source.noun} ${key}`;
+    const why: Why = { reason: "not-found", message: `the ${named} was not found` };
+    return { reading: { state: "unknown", why }, ...(!source.mayVanish && { gap: why }) };
+  } catch (error) {
+    if ((error as { isDenied?: boolean }).isDenied) {
+      const reason = source === spot ? "spot-denied" : "source-denied";
+      const why: Why = { reason, message: `the role lacks ${source.action}` };
+      return { reading: { state: "unknown", why } };
+    }
+    const failure = failed(error);
+    return { reading: { state: "unknown", why: failure.gap }, ...failure };
+  }
+}
+
+function failed(error: unknown): Required<Gap> {
+  return { gap: { reason: "lookup-failed", message: messageOf(error) }, error };
+}
+
+function sharedReading(policy: Policy, source: RelatedSource, item: object): Reading {
+  if (source.cache === undefined) return readingOf(policy, source, item);
+  let shared = sharedReadings.get(item);
+  if (shared?.policy !== policy) {
+    shared = { policy, reading: readingOf(policy, source, item) };
+    sharedReadings.set(item, shared);
+  }
+  return shared.reading;
 }

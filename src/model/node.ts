@@ -1,5 +1,6 @@
 import type { StringMap } from "../base/maps.ts";
 import { locateInstance, type InstanceRef, type NoInstance } from "./provider-id.ts";
+import { NODE_INFO_SHAPE, pickFields, type Fields } from "./shapes.ts";
 import type { Taint } from "./taints.ts";
 
 /** The parts of the API's Node object that we read. */
@@ -18,7 +19,7 @@ export interface KubeNode {
     conditions?: { type: string; status: string; lastTransitionTime?: string | null }[];
     capacity?: StringMap;
     allocatable?: StringMap;
-    nodeInfo?: { osImage?: string; kubeletVersion?: string };
+    nodeInfo?: { osImage?: string; kubeletVersion?: string; [field: string]: unknown };
   };
 }
 
@@ -37,6 +38,10 @@ export interface NodeView {
   deleting: boolean;
   /** When the node stopped being Ready; absent while it is. */
   notReadySince: number | undefined;
+  /** When the node last became Ready; absent while it is not. */
+  readySince?: number;
+  /** `status.nodeInfo` as JSON, which takes half the memory of the object. `infoOf` reads it. */
+  info?: string;
 }
 
 const NONE: StringMap = {};
@@ -61,7 +66,13 @@ export function viewNode({ metadata, spec, status }: KubeNode): NodeView {
       ready?.status === "True"
         ? undefined
         : (parseTime(ready?.lastTransitionTime) ?? createdAt ?? 0),
+    readySince: ready?.status === "True" ? parseTime(ready.lastTransitionTime) : undefined,
+    info: status?.nodeInfo && JSON.stringify(status.nodeInfo),
   };
+}
+
+export function infoOf({ info = "{}" }: NodeView): Fields {
+  return pickFields(JSON.parse(info), NODE_INFO_SHAPE, "all");
 }
 
 function parseTime(text: string | null | undefined): number | undefined {

@@ -29,7 +29,23 @@ export interface Proposal {
   key: string;
   /** Where the proposal comes from, for people: `line 12`, `tag aws.eks.node/labels`. */
   rule: string;
+  /** The rule itself. A proposal that a tag makes has none. */
+  source?: RuleIdentity;
+  /**
+   * The rule cannot say which keys it sets, and this key of ours may be one of them. The key is kept,
+   * and the rule's own proposal reports why.
+   */
+  isImplied?: boolean;
   outcome: Outcome;
+}
+
+/** Rules are told apart by the identity of this object, since two can have the same name. */
+export interface RuleIdentity {
+  /** A taint's is `KEY:EFFECT`. */
+  key: string;
+  /** For people: `line 12`, `built in`. */
+  name: string;
+  isBuiltIn?: boolean;
 }
 
 export interface Skip extends Why {
@@ -59,9 +75,13 @@ export const refused = (wanted: string, reason: Reason, message: string): Outcom
   message,
 });
 
+/** The proposal whose value applies. */
+export interface Winner extends Pick<Proposal, "rule" | "source"> {
+  value: string;
+}
+
 export interface Resolution {
-  /** The proposal whose value applies. */
-  winner?: { value: string; rule: string };
+  winner?: Winner;
   /** The winner cannot be known yet. */
   undecided: boolean;
   /** Something is wrong with the key, so the value that is there must not be removed. */
@@ -72,11 +92,11 @@ export interface Resolution {
 /** Resolves proposals, given lowest precedence first: for each key, the last that resolves wins. */
 export function resolveKeys(proposals: readonly Proposal[]): Map<string, Resolution> {
   const resolutions = new Map<string, Resolution>();
-  for (const { target, key, rule, outcome } of proposals) {
+  for (const { target, key, rule, source, isImplied, outcome } of proposals) {
     if (outcome.kind === "unset") continue;
     if (outcome.kind === "value") {
       resolutions.set(key, {
-        winner: { value: outcome.value, rule },
+        winner: { value: outcome.value, rule, source },
         undecided: false,
         keepsCurrent: false,
         skips: [],
@@ -85,12 +105,24 @@ export function resolveKeys(proposals: readonly Proposal[]): Map<string, Resolut
     }
     const resolution = resolutions.get(key) ?? { undecided: false, keepsCurrent: false, skips: [] };
     resolutions.set(key, resolution);
-    resolution.skips.push({ target, key, rule, reason: outcome.reason, message: outcome.message });
+    const { reason, message } = outcome;
+    if (!isImplied) resolution.skips.push({ target, key, rule, reason, message });
     resolution.keepsCurrent ||= outcome.kind !== "refused";
     if (outcome.kind === "unknown")
       Object.assign(resolution, { winner: undefined, undecided: true });
   }
   return resolutions;
+}
+
+/** A proposal that names no one key, followed by the same for each owned key that it may cover. */
+export function withImplied(
+  proposal: Proposal,
+  owned: readonly string[],
+  mayCover: (key: string) => boolean,
+): Proposal[] {
+  const keeps = proposal.outcome.kind === "unknown" || proposal.outcome.kind === "invalid";
+  const covered = keeps ? owned.filter(mayCover) : [];
+  return [proposal, ...covered.map((key) => ({ ...proposal, key, isImplied: true }))];
 }
 
 export function describeSkip({ target, key, rule, message }: Skip): string {

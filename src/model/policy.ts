@@ -1,17 +1,16 @@
 /** A compiled config: everything that the planner and the AWS layer need to know of it. */
 import type { StringMap } from "../base/maps.ts";
-import type { Outcome, Target } from "./outcome.ts";
+import type { Outcome, RuleIdentity, Target } from "./outcome.ts";
 import type { Pin } from "./pin.ts";
 import type { Selector } from "./selector.ts";
 import type { Fields } from "./shapes.ts";
 
 /** The variables of an expression. */
 export interface Scope {
-  instance: Fields;
-  spot: Fields;
-  instanceType: Fields;
+  /** What AWS describes, by variable. One that has no value is absent, as `spot` is on demand. */
+  sources: Readonly<Record<string, Fields | undefined>>;
   tags: StringMap;
-  node: { name: string; labels: StringMap; annotations: StringMap };
+  node: { name: string; labels: StringMap; annotations: StringMap; info: Fields };
   capacityType: string;
   cluster: string | undefined;
   /** For `instance.pod-eni-capable`. */
@@ -20,21 +19,23 @@ export interface Scope {
 
 export type Keys = ReadonlySet<string> | "all";
 
-/** What a rule reads: top-level fields of each shape, and keys of each map. */
-export type Reads = Partial<Record<Source, Keys>>;
-export type Source =
-  "instance" | "spot" | "instanceType" | "tags" | "labels" | "annotations" | "cluster";
+/** What a rule reads: the keys of each map, and by the name of each source its top-level fields. */
+export interface Reads {
+  tags?: Keys;
+  labels?: Keys;
+  annotations?: Keys;
+  nodeName?: Keys;
+  nodeInfo?: Keys;
+  cluster?: Keys;
+  [source: string]: Keys | undefined;
+}
 
 export interface Evaluator {
   reads: Reads;
   evaluate(scope: Scope): Outcome;
 }
 
-export interface Rule extends Evaluator {
-  /** A taint's is `KEY:EFFECT`. */
-  key: string;
-  name: string;
-}
+export interface Rule extends Evaluator, RuleIdentity {}
 
 export const RESOURCE_KINDS = ["instance", "volumes", "network_interfaces"] as const;
 export type ResourceKind = (typeof RESOURCE_KINDS)[number];
@@ -64,7 +65,6 @@ export interface FromTags {
 /** This alone decides which AWS calls are made and which permissions are asked for. */
 export interface Needs {
   reads: Reads;
-  groupTags: boolean;
   attached: readonly AttachedKind[];
 }
 
@@ -90,7 +90,7 @@ export interface Policy {
 
 export function mergeReads(all: readonly Reads[]): Reads {
   const merged: Reads = {};
-  for (const [source, keys] of all.flatMap((reads) => Object.entries(reads)) as [Source, Keys][]) {
+  for (const [source, keys] of all.flatMap((reads) => Object.entries(reads)) as [string, Keys][]) {
     const known = merged[source] ?? new Set();
     merged[source] = keys === "all" || known === "all" ? "all" : new Set([...known, ...keys]);
   }

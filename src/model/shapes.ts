@@ -1,23 +1,44 @@
-/** The fields of EC2's three Describe results, and values of those shapes in one canonical form. */
+/** The fields of AWS's Describe results, and values of those shapes in one canonical form. */
 import { compareText } from "../base/compare-text.ts";
-import { own } from "../base/maps.ts";
+import { own, type StringMap } from "../base/maps.ts";
 import { suggestion } from "../base/suggest.ts";
-import { SHAPES } from "./shapes.generated.ts";
+import { SHAPES as AWS_SHAPES } from "./shapes.generated.ts";
 
 export type Data = string | number | boolean | readonly Data[] | Fields;
 export interface Fields {
   readonly [field: string]: Data | undefined;
 }
 
-/** `string`, `enum`, `int`, `double`, `boolean`, `time`, a shape's name, or one of those and `[]`. */
+/**
+ * `string`, `enum`, `int`, `double`, `boolean`, `time`, `map` (from text to text), a shape's name,
+ * or one of those followed by `[]`.
+ */
 export type FieldType = string;
 
-export const ROOT_SHAPES = {
-  instance: "Instance",
-  spot: "SpotInstanceRequest",
-  instanceType: "InstanceTypeInfo",
-} as const;
-export type Root = keyof typeof ROOT_SHAPES;
+export const NODE_INFO_SHAPE = "NodeSystemInfo";
+
+/** Fields that rules may not read, each with the reason. */
+export const WITHHELD_FIELDS: StringMap = {
+  "Subnet.AvailableIpAddressCount": "it changes with every pod, so its nodes would never settle",
+};
+
+const SHAPES: typeof AWS_SHAPES = {
+  ...AWS_SHAPES,
+  [NODE_INFO_SHAPE]: {
+    architecture: "string",
+    bootID: "string",
+    containerRuntimeVersion: "string",
+    kernelVersion: "string",
+    kubeProxyVersion: "string",
+    kubeletVersion: "string",
+    machineID: "string",
+    operatingSystem: "string",
+    osImage: "string",
+    swap: "NodeSwapStatus",
+    systemUUID: "string",
+  },
+  NodeSwapStatus: { capacity: "int" },
+};
 
 export function elementType(type: FieldType): FieldType | undefined {
   return type.endsWith("[]") ? type.slice(0, -2) : undefined;
@@ -28,7 +49,7 @@ export function fieldsOf(type: FieldType): Readonly<Record<string, FieldType>> |
 }
 
 export function isScalar(type: FieldType): boolean {
-  return !elementType(type) && !fieldsOf(type);
+  return type !== "map" && !elementType(type) && !fieldsOf(type);
 }
 
 /** The type one step into `type`. Throws, with the likely spelling, where there is no such step. */
@@ -38,6 +59,9 @@ export function stepInto(type: FieldType, step: string): FieldType {
     if (/^\d+$/.test(step)) return element;
     throw new Error(`"${step}" follows a list, which takes a position such as 0`);
   }
+  if (type === "map") return "string";
+  const withheld = own(WITHHELD_FIELDS, `${type}.${step}`);
+  if (withheld) throw new Error(`${step} cannot be read: ${withheld}`);
   const fields = fieldsOf(type);
   if (!fields) throw new Error(`"${step}" follows a single value, which has no fields`);
   const field = own(fields, step);
@@ -60,6 +84,8 @@ export function canonical(value: unknown, type: FieldType): Data | undefined {
       .sort((a, b) => compareText(a.rank, b.rank))
       .map(({ item }) => item);
   }
+  if (type === "map")
+    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => compareText(a, b)));
   if (fieldsOf(type)) return pickFields(value, type, "all");
   return type === "time" ? formatTime(new Date(value as Date | string)) : (value as Data);
 }

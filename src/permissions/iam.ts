@@ -1,4 +1,5 @@
 /** The least AWS rights that a policy needs, derived from the same list that decides the calls. */
+import { sourcesOf } from "../facts/sources/index.ts";
 import { RESOURCE_KINDS, type Policy, type ResourceKind } from "../model/policy.ts";
 import { recordTag } from "../model/record.ts";
 import { tagKeyProblem } from "../model/tag-keys.ts";
@@ -17,22 +18,9 @@ const TAGGABLE: Readonly<Record<ResourceKind, { type: string; clusterTags: strin
 const CLUSTER_NAME = /^[0-9A-Za-z][\w-]{0,99}$/;
 
 export function iamPolicy(policy: Policy, cluster: string | undefined): object {
-  const { reads, groupTags, attached } = policy.needs;
-  const actions = [
-    "ec2:DescribeInstances",
-    reads.spot && "ec2:DescribeSpotInstanceRequests",
-    reads.instanceType && "ec2:DescribeInstanceTypes",
-    attached.includes("volumes") && "ec2:DescribeVolumes",
-    attached.includes("network_interfaces") && "ec2:DescribeNetworkInterfaces",
-    groupTags && "autoscaling:DescribeAutoScalingGroups",
-  ];
-  // Describe actions cannot be limited to resources.
-  const describe = {
-    Sid: "Describe",
-    Effect: "Allow",
-    Action: actions.filter(Boolean),
-    Resource: "*",
-  };
+  const actions = sourcesOf(policy).map(({ action }) => action);
+  // Describe actions of EC2 and Auto Scaling cannot be limited to resources.
+  const describe = { Sid: "Describe", Effect: "Allow", Action: actions, Resource: "*" };
   return {
     Version: "2012-10-17",
     Statement: [

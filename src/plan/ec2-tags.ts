@@ -1,9 +1,9 @@
 /** The planner's part for `ec2_tags`: what to change on the instance and what is attached to it. */
 import { own } from "../base/maps.ts";
-import { isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
-import { applyToMap, DROPPED_RULE, RECORD_RULE, type Change } from "../model/changes.ts";
+import { isHiddenTag, isInputTag, isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
+import { applyToMap, RECORD_RULE, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
-import { invalid, resolveKeys, type Proposal, type Outcome, type Skip } from "../model/outcome.ts";
+import { invalid, resolveKeys, type Proposal, type Outcome, type Skip, type Why, type Winner } from "../model/outcome.ts";
 import {
   RESOURCE_KINDS,
   type AttachedKind,
@@ -11,8 +11,7 @@ import {
   type ResourceKind,
   type TagRule,
 } from "../model/policy.ts";
-import type { Reason } from "../model/reasons.ts";
-import { describeUnreadable, formatTagRecord, parseTagRecord, recordTag } from "../model/record.ts";
+import { describeUnreadable, formatTagRecord, isRecordKey, parseTagRecord, recordTag } from "../model/record.ts";
 import {
   isOwnershipTag,
   MAX_TAG_VALUE_LENGTH,
@@ -23,6 +22,7 @@ import {
 } from "../model/tag-keys.ts";
 import { identityMismatch } from "../rules/proposals.ts";
 import { evaluate, type RuleContext } from "../rules/scope.ts";
+import { converge } from "./converge.ts";
 
 export type TagChange = Change<"tag">;
 
@@ -49,7 +49,8 @@ export function planTags(
 ): { plans: TagPlan[]; proposals: Proposal[] } {
   const { policy, facts } = context;
   const { instance } = facts;
-  if (!instance) return { plans: [], proposals: [] };
+  // Facts that were trimmed for another policy cannot say whose a tag is.
+  if (!instance || facts.trimmedFor) return { plans: [], proposals: [] };
   const resources = resourcesOf(facts).filter(
     ({ kind, resource }) =>
       policy.ec2Tags.some((rule) => rule.resources.includes(kind)) || hasRecord(policy, resource),
@@ -97,9 +98,9 @@ export function mayStillBeTagged(policy: Policy, facts: Facts, kind: AttachedKin
 export function tagSteps(changes: readonly TagChange[]): TagStep[] {
   const removals = changes.filter(({ after }) => after === undefined);
   const steps: TagStep[] = [
-    { action: "delete", changes: removals.filter(({ rule }) => rule !== RECORD_RULE) },
+    { action: "delete", changes: removals.filter(({ key }) => !isRecordKey(key)) },
     { action: "create", changes: changes.filter(({ after }) => after !== undefined) },
-    { action: "delete", changes: removals.filter(({ rule }) => rule === RECORD_RULE) },
+    { action: "delete", changes: removals.filter(({ key }) => isRecordKey(key)) },
   ];
   return steps.filter((step) => step.changes.length > 0);
 }
@@ -135,65 +136,45 @@ function planResource(
     });
     if (recorded === "newer") return plan;
   }
-  // Whoever can tag the resource can forge the record, so it never covers an ownership tag.
-  const owned = new Set(
-    typeof recorded === "string"
-      ? []
-      : recorded.filter(
-          (key) => Object.hasOwn(tags, key) && !isOwnershipTag(key) && !tagKeyProblem(key),
-        ),
+  const before = (typeof recorded === "string" ? [] : recorded).filter(
+    (key) => Object.hasOwn(tags, key) && mayOwn(policy, kind, key),
   );
-
-  const resolutions = resolveKeys(proposals);
-  for (const key of owned) {
-    const resolution = resolutions.get(key);
-    if (!prunes || resolution?.winner || resolution?.keepsCurrent) continue;
-    plan.changes.push({ target: "tag", key, before: tags[key], rule: DROPPED_RULE });
-    owned.delete(key);
-  }
-  // The record takes a place of its own.
-  let room = MAX_TAGS - tagCount + plan.changes.length - (stored === undefined ? 1 : 0);
-  for (const [key, { winner, skips }] of resolutions) {
-    plan.skips.push(...skips);
-    const before = own(tags, key);
-    if (!winner || winner.value === before) continue;
-    const skip = (reason: Reason, message: string): number =>
-      plan.skips.push({ target: "tag", key, rule: winner.rule, reason, message });
-    const overwrites = proposals.some(
-      (proposal) =>
-        proposal.key === key && proposal.rule === winner.rule && proposal.source.overwrite,
-    );
-
-    if (before !== undefined && !owned.has(key) && !overwrites) {
-      skip(
-        "foreign-tag",
-        `someone else set this tag on the ${NOUNS[kind]}; overwrite: true would replace it`,
-      );
-    } else if (before === undefined && room <= 0) {
-      skip("tag-limit", `the ${NOUNS[kind]} is at EC2's limit of ${MAX_TAGS} tags`);
-    } else if (
-      before === undefined &&
-      (formatTagRecord([...owned, key]) ?? "").length > MAX_TAG_VALUE_LENGTH
-    ) {
-      skip("tag-limit", `${recordKey} has no room to list the key`);
-    } else {
-      plan.changes.push({ target: "tag", key, before, after: winner.value, rule: winner.rule });
-      if (before !== undefined) continue;
-      owned.add(key);
-      room -= 1;
+  const noun = NOUNS[kind];
+  const veto = (key: string, winner: Winner, owned: ReadonlySet<string>): Why | undefined => {
+    if (Object.hasOwn(tags, key)) {
+      if (owned.has(key) || (winner.source as TagRule).overwrite) return undefined;
+      const message = `someone else set this tag on the ${noun}; overwrite: true would replace it`;
+      return { reason: "foreign-tag", message };
     }
-  }
-  const record = formatTagRecord(owned);
-  if (record !== stored && (prunes || plan.changes.length > 0)) {
-    plan.changes.push({
-      target: "tag",
-      key: recordKey,
-      before: stored,
-      after: record,
-      rule: RECORD_RULE,
-    });
-  }
-  return plan;
+    // The record takes one of the places too.
+    const count = tagCount + owned.size - new Set(before).size + (stored === undefined ? 1 : 0);
+    if (count >= MAX_TAGS)
+      return { reason: "tag-limit", message: `the ${noun} is at EC2's limit of ${MAX_TAGS} tags` };
+    return (formatTagRecord([...owned, key]) ?? "").length > MAX_TAG_VALUE_LENGTH
+      ? { reason: "tag-limit", message: `${recordKey} has no room to list the key` }
+      : undefined;
+  };
+  const { changes, owned, skips } = converge({
+    target: "tag",
+    current: tags,
+    resolutions: resolveKeys(proposals),
+    owned: before,
+    mayRemove: () => prunes,
+    veto,
+  });
+  const after = formatTagRecord(owned);
+  if (after !== stored && (prunes || changes.length > 0))
+    changes.push({ target: "tag", key: recordKey, before: stored, after, rule: RECORD_RULE });
+  return { kind, id, changes, skips: [...plan.skips, ...skips] };
+}
+
+/**
+ * Whoever can tag a resource can forge its record. So the record is not believed about a tag that
+ * says where the resource belongs, nor about one that rules read and do not write.
+ */
+function mayOwn(policy: Policy, kind: ResourceKind, key: string): boolean {
+  if (isOwnershipTag(key) || tagKeyProblem(key)) return false;
+  return kind !== "instance" || !isInputTag(policy, key) || isHiddenTag(policy, key);
 }
 
 export const NOUNS: Readonly<Record<ResourceKind, string>> = {

@@ -17,6 +17,8 @@ import {
   type Skip,
   type Resolution,
   type Warning,
+  type Why,
+  type Winner,
 } from "../model/outcome.ts";
 import type { NodeTarget, Policy } from "../model/policy.ts";
 import {
@@ -29,6 +31,7 @@ import {
 import { isSystemTaint } from "../model/taints.ts";
 import { Proposals, type PlanInput } from "../rules/proposals.ts";
 import { gapOf } from "../rules/scope.ts";
+import { converge, type Converged } from "./converge.ts";
 import { mayStillBeTagged, planTags, type TagPlan } from "./ec2-tags.ts";
 import { decideGate, keysInPlace } from "./gate.ts";
 
@@ -91,34 +94,39 @@ function planRules(input: PlanInput, plan: Plan): NodeRecord {
   if (!isComplete) plan.skips.push(gapOf(facts));
   const proposals = new Proposals(input);
 
-  const converge = (target: NodeTarget, owned: readonly string[]): Converged => {
+  const settle = (target: NodeTarget, owned: readonly string[]): Settled => {
     const made = proposals.on(target);
     const current = proposals.current(target);
     const resolutions = resolveKeys(made);
-    if (target === "annotation") fitAnnotations(resolutions, current);
-    const result = diff(target, resolutions, current, owned, policy.prunes && isComplete);
+    // A taint whose effect is misspelt keeps its key under every effect.
+    const isMisspelt = (id: string): boolean =>
+      target === "taint" && resolutions.get(splitTaintId(id).key)?.keepsCurrent === true;
+    const result = converge({
+      target,
+      current,
+      resolutions,
+      owned,
+      mayRemove: (key) => policy.prunes && isComplete && !isMisspelt(key),
+      veto: target === "annotation" ? annotationSizeVeto(current) : undefined,
+    });
     plan.proposals.push(...made);
     plan.changes.push(...result.changes);
-    for (const { skips } of resolutions.values()) {
-      // The gap is reported once, above, and not again for each key that it holds up.
-      plan.skips.push(
-        ...skips.filter(({ message }) => isComplete || message !== gapOf(facts).message),
-      );
-    }
-    return result;
+    // The gap is reported once, above, and not again for each key that waits for it.
+    plan.skips.push(...result.skips.filter(({ reason }) => isComplete || reason !== gapOf(facts).reason));
+    return { ...result, resolutions };
   };
 
   const isPin = (key: string): boolean => policy.pins.some((pin) => pin.key === key);
-  const labels = converge(
+  const labels = settle(
     "label",
     [...record.labels, ...record.pins].filter((key) => !isPin(key)),
   );
   proposals.labelsResolved(applyToMap(node.labels, labels.changes), labels.resolutions);
-  const annotations = converge(
+  const annotations = settle(
     "annotation",
     record.annotations.filter((key) => !isRecordKey(key)),
   );
-  const taints = converge(
+  const taints = settle(
     "taint",
     record.taints.filter((id) => isRemovableTaint(policy, id)),
   );
@@ -143,39 +151,8 @@ function planRules(input: PlanInput, plan: Plan): NodeRecord {
   };
 }
 
-interface Converged {
-  changes: Change[];
-  owned: string[];
+interface Settled extends Converged<NodeTarget> {
   resolutions: ReadonlyMap<string, Resolution>;
-}
-
-/** A key that we create becomes ours. One that was there before is set, and never removed. */
-function diff(
-  target: NodeTarget,
-  resolutions: ReadonlyMap<string, Resolution>,
-  current: StringMap,
-  ownedBefore: readonly string[],
-  prunes: boolean,
-): Converged {
-  const changes: Change[] = [];
-  const owned = new Set(ownedBefore.filter((key) => Object.hasOwn(current, key)));
-  for (const key of owned) {
-    const resolution = resolutions.get(key);
-    // A taint whose effect is misspelt holds its key under every effect.
-    const keepsCurrent =
-      resolution?.keepsCurrent ||
-      (target === "taint" && resolutions.get(splitTaintId(key).key)?.keepsCurrent);
-    if (!prunes || resolution?.winner || keepsCurrent) continue;
-    changes.push({ target, key, before: current[key], rule: DROPPED_RULE });
-    owned.delete(key);
-  }
-  for (const [key, { winner }] of resolutions) {
-    const before = own(current, key);
-    if (!winner || winner.value === before) continue;
-    changes.push({ target, key, before, after: winner.value, rule: winner.rule });
-    if (before === undefined) owned.add(key);
-  }
-  return { changes, owned: [...owned], resolutions };
 }
 
 /** Pins depend on neither AWS nor `node_selector`, so neither does the removal of a dropped one. */
@@ -191,33 +168,25 @@ function dropFormerPins({ policy, node }: PlanInput, record: NodeRecord, plan: P
   return { ...record, pins: record.pins.filter((key) => !dropped.includes(key)) };
 }
 
-/** An annotation that would get the whole patch rejected costs only itself. */
-function fitAnnotations(resolutions: Map<string, Resolution>, current: StringMap): void {
+/** Skips an annotation that would get the whole patch rejected, so that the other keys are written. */
+function annotationSizeVeto(current: StringMap): (key: string, winner: Winner) => Why | undefined {
   const size = (key: string, value: string | undefined): number =>
     value === undefined ? 0 : Buffer.byteLength(key) + Buffer.byteLength(value);
   let total: number | undefined;
-  for (const [key, resolution] of resolutions) {
-    const growth = resolution.winner
-      ? size(key, resolution.winner.value) - size(key, own(current, key))
-      : 0;
-    if (growth <= 0) continue;
+  return (key, { value }) => {
+    const growth = size(key, value) - size(key, own(current, key));
+    if (growth <= 0) return undefined;
     total ??= Object.entries(current).reduce(
-      (sum, [name, value]) => sum + (isRecordKey(name) ? 0 : size(name, value)),
+      (sum, [name, text]) => sum + (isRecordKey(name) ? 0 : size(name, text)),
       0,
     );
-    if (total + growth <= MAX_ANNOTATION_BYTES) total += growth;
-    else {
+    if (total + growth > MAX_ANNOTATION_BYTES) {
       const message = "the node's annotations would come too close to Kubernetes' limit of 256 KiB";
-      const skip: Skip = {
-        target: "annotation",
-        key,
-        rule: resolution.winner?.rule,
-        reason: "invalid-value",
-        message,
-      };
-      resolutions.set(key, { undecided: false, keepsCurrent: true, skips: [skip] });
+      return { reason: "invalid-value", message };
     }
-  }
+    total += growth;
+    return undefined;
+  };
 }
 
 function consequences(input: PlanInput, changes: readonly Change[]): Warning[] {

@@ -17,6 +17,7 @@ export function capacityTypeRule(node: NodeView, instance: InstanceFacts | undef
   return {
     key: CAPACITY_TYPE_LABEL,
     name: "built in",
+    isBuiltIn: true,
     reads: { instance: NO_FIELDS },
     evaluate: ({ capacityType }) => valueOf(existing ?? capacityType),
   };
@@ -32,6 +33,7 @@ export function eniConfigRules(
   const rule: Rule = {
     key: annotation,
     name: "eni_config",
+    isBuiltIn: true,
     reads: { instance: NO_FIELDS, labels: new Set([suffixLabel]) },
     evaluate({ node }) {
       const suffix = own(node.labels, suffixLabel);

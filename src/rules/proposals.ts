@@ -1,15 +1,16 @@
 /** Every rule's proposal for one node, in order of precedence, checked against what may be written. */
 import { own, without, type StringMap } from "../base/maps.ts";
 import { isNodeOf, type Facts } from "../facts/facts.ts";
-import { taintValues } from "../model/changes.ts";
+import { splitTaintId, taintValues } from "../model/changes.ts";
 import { cleanLabelValue, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
 import { isInService, labelsToCome } from "../model/node-state.ts";
-import type { NodeView } from "../model/node.ts";
+import { infoOf, type NodeView } from "../model/node.ts";
 import {
   invalid,
   unknown,
   unset,
   valueOf,
+  withImplied,
   type Proposal,
   type Outcome,
   type Resolution,
@@ -20,7 +21,7 @@ import type { NodeTarget, Policy, Rule } from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
 import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
-import { buildScope, evaluate, gapOf, visibleTags, type RuleContext } from "./scope.ts";
+import { buildScope, evaluate, gapOf, visibleTags, whyTagsUnknown, type RuleContext } from "./scope.ts";
 
 export interface PlanInput {
   policy: Policy;
@@ -64,13 +65,14 @@ export class Proposals {
       annotations: reads.annotations
         ? this.#unwritten("annotation", policy.annotations, record.annotations)
         : {},
+      info: reads.nodeInfo ? infoOf(node) : {},
     };
     const tagsDecide = readsFromTags(policy.fromTags);
     this.#context = {
       policy,
       facts,
       scope: buildScope(policy, facts, tags?.tags ?? {}, seen),
-      tagsKnown: tags !== undefined,
+      unknownTags: whyTagsUnknown(policy, facts),
       pendingLabels: tagsDecide && !tags ? "all" : labelsToCome(node),
     };
   }
@@ -89,6 +91,7 @@ export class Proposals {
     const entries = { label: policy.labels, annotation: policy.annotations, taint: policy.taints };
     const proposals = [
       ...this.#builtIns(target).map((rule) => this.#builtInProposal(target, rule)),
+      ...this.#unknownTagProposals(target),
       ...this.#fromTags
         .filter((proposal) => proposal.target === target)
         .map((proposal) => this.#tagProposal(proposal)),
@@ -124,14 +127,32 @@ export class Proposals {
   }
 
   #propose(target: NodeTarget, rule: Rule): Proposal {
-    return { target, key: rule.key, rule: rule.name, outcome: evaluate(rule, this.#context) };
+    const outcome = evaluate(rule, this.#context);
+    return { target, key: rule.key, rule: rule.name, source: rule, outcome };
   }
 
   #builtInProposal(target: NodeTarget, rule: Rule): Proposal {
-    const { policy, facts } = this.#input;
-    const mayBeOverridden = !this.#context.tagsKnown && tagsCouldSet(policy, target, rule.key);
+    const { policy, unknownTags } = this.#context;
+    const mayBeOverridden = unknownTags && tagsCouldSet(policy, target, rule.key);
     const proposal = this.#propose(target, rule);
-    return mayBeOverridden ? { ...proposal, outcome: unknown(gapOf(facts)) } : proposal;
+    return mayBeOverridden ? { ...proposal, outcome: unknown(unknownTags) } : proposal;
+  }
+
+  /** While the group's tags are unknown, each key that they could set waits for them. */
+  #unknownTagProposals(target: NodeTarget): Proposal[] {
+    const { policy, facts, unknownTags } = this.#context;
+    const { lists, prefixes } = policy.fromTags;
+    const isSpelt =
+      (lists && target !== "annotation") || prefixes.some((prefix) => prefix.target === target);
+    if (!facts.instance || !unknownTags || !isSpelt) return [];
+    const proposal = { target, key: "*", rule: "from_tags", outcome: unknown(unknownTags) };
+    return withImplied(proposal, this.#owned(target), (key) =>
+      tagsCouldSet(policy, target, target === "taint" ? splitTaintId(key).key : key),
+    );
+  }
+
+  #owned(target: NodeTarget): readonly string[] {
+    return this.#input.record[`${target}s`];
   }
 
   #tagProposal(proposal: Proposal): Proposal {

@@ -1,36 +1,45 @@
 /** What rules may see of a node and its facts, and which of it is not known yet. */
 import { own, without, type StringMap } from "../base/maps.ts";
-import { capacityTypeOf, writtenTagKeys, type Facts, type InstanceFacts } from "../facts/facts.ts";
+import { hasKept, hasKeptTags } from "../facts/carry-over.ts";
+import {
+  capacityTypeOf,
+  fieldsFrom,
+  groupTagsOf,
+  isHiddenTag,
+  type Facts,
+} from "../facts/facts.ts";
+import { autoScalingGroup } from "../facts/sources/auto-scaling-group.ts";
+import { RELATED_SOURCES } from "../facts/sources/index.ts";
 import { unknown, type Outcome, type Why } from "../model/outcome.ts";
 import type { Evaluator, Keys, Policy, Reads, Scope } from "../model/policy.ts";
+import type { Fields } from "../model/shapes.ts";
 import type { TagSet } from "./from-tags.ts";
-import { NO_SPOT_REQUEST } from "./paths.ts";
-
-const SPOT_DENIED: Why = {
-  reason: "spot-denied",
-  message: "the role lacks ec2:DescribeSpotInstanceRequests",
-};
 
 export interface RuleContext {
   policy: Policy;
   facts: Facts;
   scope: Scope;
-  tagsKnown: boolean;
-  /** Labels whose value is still to come. `all`: unknown tags could be writing any key. */
+  /** Why the tags are unknown, if they are. */
+  unknownTags: Why | undefined;
+  /** Labels whose value is still to come. `all` means that unknown tags could set any key. */
   pendingLabels: Keys;
 }
 
+export function whyTagsUnknown(policy: Policy, facts: Facts): Why | undefined {
+  if (!facts.instance || !hasKeptTags(facts, policy)) return gapOf(facts);
+  const { name } = autoScalingGroup;
+  return policy.needs.reads[name] && whyUnread(facts, name);
+}
+
 /** The tags that rules see, or nothing while they are unknown. */
-export function visibleTags(policy: Policy, { instance, groupTags }: Facts): TagSet | undefined {
-  const readsGroup = policy.needs.groupTags && instance?.group !== undefined;
-  if (!instance || (readsGroup && !groupTags)) return undefined;
-  const group = groupTags ?? {};
-  const isWritten = writtenTagKeys(policy, instance.tags);
-  const launchCopies = without(instance.tags, (key) => Object.hasOwn(group, key));
+export function visibleTags(policy: Policy, facts: Facts): TagSet | undefined {
+  if (!facts.instance || whyTagsUnknown(policy, facts)) return undefined;
+  const group = policy.needs.reads[autoScalingGroup.name] && groupTagsOf(facts);
+  const launchCopies = without(facts.instance.tags, (key) => Object.hasOwn(group ?? {}, key));
   return {
-    tags: without({ ...launchCopies, ...group }, isWritten),
+    tags: without({ ...launchCopies, ...group }, (key) => isHiddenTag(policy, key)),
     describe(key: string): string {
-      if (!readsGroup) return `tag ${key}`;
+      if (!group) return `tag ${key}`;
       return own(group, key) === undefined
         ? `tag ${key} (the instance's own copy; its group has no such tag)`
         : `group tag ${key}`;
@@ -44,20 +53,20 @@ export function buildScope(
   tags: StringMap,
   node: Scope["node"],
 ): Scope {
-  const { instance, spot, instanceType = {} } = facts;
+  const { instance } = facts;
+  const sources: Record<string, Fields | undefined> = { instance: instance?.fields };
+  for (const name in facts.related) sources[name] = fieldsFrom(facts, name);
   return {
-    instance: instance?.fields ?? {},
-    spot: typeof spot === "object" ? spot : NO_SPOT_REQUEST,
-    instanceType,
+    sources,
     tags,
     node,
     capacityType: instance ? capacityTypeOf(instance) : "",
     cluster: policy.clusterName ?? instance?.cluster,
-    machine: machineOf(instance),
+    machine: { type: instance?.type ?? "", isWindows: instance?.isWindows ?? false },
   };
 }
 
-/** Evaluates a rule, unless it reads something unknown: unknown is not absent. */
+/** Evaluates a rule, unless it reads something unknown, which must not be taken for absent. */
 export function evaluate(rule: Evaluator, context: RuleContext): Outcome {
   const why = whyUnknown(rule.reads, context);
   return why ? unknown(why) : rule.evaluate(context.scope);
@@ -67,21 +76,17 @@ export function gapOf(facts: Facts): Why {
   return facts.gap ?? { reason: "not-found", message: "the facts have not been read" };
 }
 
-function whyUnknown(
-  reads: Reads,
-  { policy, facts, tagsKnown, pendingLabels }: RuleContext,
-): Why | undefined {
-  if (
-    ((reads.instance || (reads.cluster && !policy.clusterName)) && !facts.instance) ||
-    (reads.spot && !facts.spot) ||
-    (reads.instanceType && !facts.instanceType) ||
-    (reads.tags && !tagsKnown)
-  ) {
-    return gapOf(facts);
+export function whyUnknown(reads: Reads, context: RuleContext): Why | undefined {
+  const { policy, facts, unknownTags, pendingLabels } = context;
+  const readsInstance = reads.instance || (reads.cluster && !policy.clusterName);
+  if ((readsInstance && !facts.instance) || !hasKept(facts, reads)) return gapOf(facts);
+  for (const { name } of RELATED_SOURCES) {
+    const why = reads[name] && whyUnread(facts, name);
+    if (why) return why;
   }
-  if (reads.spot && facts.spot === "denied") return SPOT_DENIED;
+  if (reads.tags && unknownTags) return unknownTags;
   const { labels, annotations } = reads;
-  if (pendingLabels === "all") return (labels ?? annotations) && gapOf(facts);
+  if (pendingLabels === "all") return (labels ?? annotations) && unknownTags;
   if (!labels) return undefined;
   const pending = [...pendingLabels].find((key) => labels === "all" || labels.has(key));
   return pending === undefined
@@ -89,6 +94,8 @@ function whyUnknown(
     : { reason: "label-pending", message: `waiting for the label ${pending}` };
 }
 
-function machineOf(instance: InstanceFacts | undefined): Scope["machine"] {
-  return { type: instance?.type ?? "", isWindows: instance?.isWindows ?? false };
+function whyUnread(facts: Facts, source: string): Why | undefined {
+  const reading = facts.related?.[source];
+  if (!reading) return gapOf(facts);
+  return reading.state === "unknown" ? reading.why : undefined;
 }

@@ -1,6 +1,7 @@
 /** Real policies, facts and nodes for tests of the pure planner. */
 import type { Instance } from "@aws-sdk/client-ec2";
 import { stringify } from "yaml";
+import { AwsFailure } from "../../src/aws/failures.ts";
 import type { StringMap } from "../../src/base/maps.ts";
 import { compileConfig } from "../../src/config/compile.ts";
 import type { Facts } from "../../src/facts/facts.ts";
@@ -50,37 +51,46 @@ export interface World {
   instance?: Partial<Instance>;
   tags?: StringMap;
   groupTags?: StringMap;
-  /** These lookups get no answer. */
-  failing?: readonly (keyof Lookups)[];
+  /** The items of other sources, by the source's name. */
+  items?: Record<string, object | undefined>;
+  /** Lookups of these sources get no answer. */
+  failing?: readonly string[];
+  /** The role may not read these sources. */
+  denied?: readonly string[];
   spotDenied?: boolean;
+}
+
+export function tagList(map: StringMap): { Key: string; Value: string }[] {
+  return Object.entries(map).map(([Key, Value]) => ({ Key, Value }));
 }
 
 export function factsOf(
   policy: Policy,
-  { instance, tags = {}, groupTags, failing = [], spotDenied }: World = {},
+  { instance, tags = {}, groupTags, items, failing = [], denied = [], spotDenied }: World = {},
 ): Promise<Facts> {
-  const list = (map: StringMap): { Key: string; Value: string }[] =>
-    Object.entries(map).map(([Key, Value]) => ({ Key, Value }));
-  const answer =
-    <Value>(lookup: keyof Lookups, value: Value) =>
-    async (): Promise<Value> => {
-      if (failing.includes(lookup)) throw new Error(`${lookup} is down`);
-      return value;
-    };
-  const lookups: Lookups = {
-    instance: answer("instance", {
+  const all: Record<string, object | undefined> = {
+    instance: {
       InstanceId: ID,
       InstanceType: "m6i.2xlarge",
       ImageId: "ami-1",
+      SubnetId: "subnet-1",
       PrivateDnsName: HOST,
       Placement: { AvailabilityZone: "us-east-1a" },
-      Tags: list({ ...tags, ...(groupTags && { "aws:autoscaling:groupName": "workers" }) }),
+      Tags: tagList({ ...tags, ...(groupTags && { "aws:autoscaling:groupName": "workers" }) }),
       ...instance,
-    }),
-    spotRequest: answer("spotRequest", spotDenied ? "denied" : { SpotPrice: "0.1" }),
-    instanceType: answer("instanceType", { VCpuInfo: { DefaultVCpus: 8 } }),
-    groupTags: answer("groupTags", list(groupTags ?? {})),
-    attachedTags: answer("attachedTags", []),
+    },
+    spot: { SpotPrice: "0.1" },
+    instanceType: { VCpuInfo: { DefaultVCpus: 8 } },
+    autoScalingGroup: { Tags: tagList(groupTags ?? {}) },
+    ...items,
+  };
+  const lookups: Lookups = {
+    async get({ name }) {
+      if (failing.includes(name)) throw new Error(`${name} is down`);
+      if (denied.includes(name) || (spotDenied && name === "spot"))
+        throw new AwsFailure(name, { name: "UnauthorizedOperation" });
+      return all[name] as never;
+    },
   };
   return gatherFacts({
     policy,

@@ -1,49 +1,91 @@
-/** An offline stand-in for AWS: what the AWS CLI printed. */
-import type { Instance, InstanceTypeInfo, SpotInstanceRequest } from "@aws-sdk/client-ec2";
+/** Stands in for AWS offline, with what the AWS CLI printed. */
 import * as z from "zod";
-import type { TagList } from "../../facts/facts.ts";
 import type { Lookups } from "../../facts/gather.ts";
-import { listOf, readJson, text } from "./snapshot-file.ts";
+import { SOURCES } from "../../facts/sources/index.ts";
+import { instance } from "../../facts/sources/instance.ts";
+import type { RelatedSource, Source } from "../../facts/sources/source.ts";
+import { listOf, notOutputOf, readSnapshot, text, type SnapshotItem } from "./snapshot-file.ts";
 
+const COMMAND = "aws ec2 describe-instances";
+
+// Only what the table of sources takes apart is checked. Other fields are picked by their shape.
 const tags = listOf(z.object({ Key: z.string(), Value: text }));
-const describeResult = z
-  .object({
-    Reservations: listOf(
-      z.object({ Instances: z.array(z.looseObject({ InstanceId: z.string(), Tags: tags })) }),
-    ),
-    SpotInstanceRequests: listOf(z.looseObject({ InstanceId: text })),
-    InstanceTypes: listOf(z.looseObject({ InstanceType: z.string() })),
-    AutoScalingGroups: listOf(z.object({ AutoScalingGroupName: z.string(), Tags: tags })),
-    Volumes: listOf(z.object({ VolumeId: z.string(), Tags: tags })),
-    NetworkInterfaces: listOf(z.object({ NetworkInterfaceId: z.string(), TagSet: tags })),
-  })
-  .refine((result) => Object.keys(result).length > 0, "it has no Reservations; leave out --query");
+const item = z.looseObject({ Tags: tags, TagSet: tags });
+const element = item.extend({ Instances: listOf(item) });
+const bareElement = z.union([element, z.array(element)], "expected what describes an instance");
+const document = z.union([z.looseObject({}), z.tuple([])], "expected a map or a list of maps");
+
+/** Each item is kept as JSON, which takes far less memory, until it is looked up. */
+type Items = Map<string, string | object>;
 
 export async function readAwsSnapshot(paths: readonly string[]): Promise<Lookups> {
-  const instances = new Map<string, Instance>();
-  const spotRequests = new Map<string, SpotInstanceRequest>();
-  const types = new Map<string, InstanceTypeInfo>();
-  const groups = new Map<string, TagList>();
-  const attached = new Map<string, TagList>();
+  const given = new Map<Source, Items>();
   for (const path of paths) {
-    const result = await readJson(path, describeResult, "aws ec2 describe-instances --output json");
-    for (const item of result.Reservations?.flatMap(({ Instances }) => Instances) ?? [])
-      instances.set(item.InstanceId, item);
-    for (const item of result.SpotInstanceRequests ?? [])
-      spotRequests.set(item.InstanceId ?? "", item);
-    for (const item of result.InstanceTypes ?? [])
-      types.set(item.InstanceType, item as InstanceTypeInfo);
-    for (const item of result.AutoScalingGroups ?? [])
-      groups.set(item.AutoScalingGroupName, item.Tags ?? []);
-    for (const item of result.Volumes ?? []) attached.set(item.VolumeId, item.Tags ?? []);
-    for (const item of result.NetworkInterfaces ?? [])
-      attached.set(item.NetworkInterfaceId, item.TagSet ?? []);
+    let isRecognized = false;
+    for await (const piece of readSnapshot(path, COMMAND)) {
+      for (const [source, found] of itemsIn(piece)) {
+        const items = given.get(source) ?? new Map();
+        given.set(source, items);
+        isRecognized = true;
+        for (const each of found) {
+          const key = source.keyOf(each);
+          if (typeof key !== "string") {
+            const cause = `one ${source.noun} has no id; --query must keep whole items`;
+            throw notOutputOf(path, COMMAND, cause);
+          }
+          items.set(key, JSON.stringify(each, withoutNulls));
+        }
+      }
+    }
+    if (!isRecognized) throw notOutputOf(path, COMMAND, "it has no Reservations");
   }
-  return {
-    instance: async ({ id }) => instances.get(id),
-    spotRequest: async ({ id }) => spotRequests.get(id),
-    instanceType: async (_, type) => types.get(type),
-    groupTags: async (_, name) => groups.get(name),
-    attachedTags: async (_subject, _kind, id) => attached.get(id),
-  };
+  return { get: async (source, key) => lookUp(source, key, given.get(source)) };
+}
+
+function lookUp<Item extends object>(
+  source: Source<Item> & Pick<RelatedSource, "mayVanish">,
+  key: string,
+  items: Items | undefined,
+): Item | undefined {
+  const stored = items?.get(key);
+  if (stored === undefined) {
+    // Where one command prints all the items, one that it leaves out can really be gone.
+    const mayBeGone = source.name === instance.name || (source.mayVanish && source.batchSize > 1);
+    if (items && mayBeGone) return undefined;
+    throw new Error(
+      `no --instances file has the ${source.noun} ${source.name === "spot" ? `of ${key}` : key}; add the output of \`${source.command}\``,
+    );
+  }
+  const parsed = (typeof stored === "string" ? JSON.parse(stored) : stored) as Item;
+  // Nodes share a reading only if they get the same object.
+  if (source.cache !== undefined) items?.set(key, parsed);
+  return parsed;
+}
+
+function itemsIn(piece: SnapshotItem): [Source, readonly object[]][] {
+  if (piece.list === "") {
+    return [piece.check(bareElement)].flat().map((value) => {
+      const source = SOURCES.find(({ marker }) => marker in value) ?? instance;
+      return [source, source === instance && value.Instances ? value.Instances : [value]];
+    });
+  }
+  if (piece.list !== undefined) {
+    const source = SOURCES.find(({ list }) => list === piece.list);
+    if (!source) return [];
+    const value = piece.check(element);
+    return [[source, source.unwrap?.(value) ?? [value]]];
+  }
+  // The rest of the document shows which lists were given empty, and holds a node group itself.
+  const rest = piece.check(document);
+  if (Array.isArray(rest)) return [[instance, []]];
+  const lists = SOURCES.filter(({ list }) => list in rest);
+  const schema = z.object(Object.fromEntries(lists.map(({ list }) => [list, oneOrMany])));
+  const found = piece.check(schema);
+  return lists.map((source) => [source, [found[source.list] ?? []].flat()]);
+}
+
+const oneOrMany = z.union([z.array(item), item], "expected a list of maps");
+
+function withoutNulls(_: string, value: unknown): unknown {
+  return value ?? undefined;
 }

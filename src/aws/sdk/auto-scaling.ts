@@ -1,0 +1,4 @@
+export {
+  AutoScalingClient as Client,
+  DescribeAutoScalingGroupsCommand,
+} from "@aws-sdk/client-auto-scaling";

@@ -1,0 +1,1 @@
+export { DescribeNodegroupCommand, EKSClient as Client } from "@aws-sdk/client-eks";

@@ -1,0 +1,19 @@
+import type { NetworkInterface } from "@aws-sdk/client-ec2";
+import { tagMap } from "../tags.ts";
+import { byFilter, MAX_FILTER_VALUES, type AttachedSource } from "./source.ts";
+
+export const networkInterfaces: AttachedSource<NetworkInterface> = {
+  name: "network_interfaces",
+  noun: "network interface",
+  action: "ec2:DescribeNetworkInterfaces",
+  command: "aws ec2 describe-network-interfaces --include-managed-resources",
+  keysFor: ({ NetworkInterfaces = [] }) =>
+    NetworkInterfaces.flatMap(({ NetworkInterfaceId }) => NetworkInterfaceId ?? []),
+  batchSize: MAX_FILTER_VALUES,
+  request: (ids) => ({ ...byFilter("network-interface-id", ids), IncludeManagedResources: true }),
+  list: "NetworkInterfaces",
+  marker: "NetworkInterfaceId",
+  keyOf: ({ NetworkInterfaceId }) => NetworkInterfaceId,
+  tagsOf: ({ TagSet }) => tagMap(TagSet),
+  failsBy: "zone",
+};

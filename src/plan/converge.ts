@@ -1,0 +1,51 @@
+/** Brings a map of keys to what the rules ask for. Nodes and EC2 resources share this. */
+import { own, type StringMap } from "../base/maps.ts";
+import { DROPPED_RULE, type Change } from "../model/changes.ts";
+import type { Resolution, Skip, Winner, Why } from "../model/outcome.ts";
+
+export interface Convergence<Target> {
+  target: Target;
+  current: StringMap;
+  resolutions: ReadonlyMap<string, Resolution>;
+  /** The keys that the record lists. */
+  owned: readonly string[];
+  /** Whether an owned key that no rule sets or keeps may be removed. */
+  mayRemove(key: string): boolean;
+  /** Why a key cannot be set, given the owned keys so far. It is asked after the removals. */
+  veto?(key: string, winner: Winner, owned: ReadonlySet<string>): Why | undefined;
+}
+
+export interface Converged<Target> {
+  changes: Change<Target>[];
+  owned: string[];
+  skips: Skip[];
+}
+
+/** A key that we create becomes ours. One that was there before is set, but never removed. */
+export function converge<Target extends NonNullable<Skip["target"]>>(
+  input: Convergence<Target>,
+): Converged<Target> {
+  const { target, current, resolutions } = input;
+  const changes: Change<Target>[] = [];
+  const skips: Skip[] = [];
+  const owned = new Set(input.owned.filter((key) => Object.hasOwn(current, key)));
+  for (const key of owned) {
+    const resolution = resolutions.get(key);
+    if (resolution?.winner || resolution?.keepsCurrent || !input.mayRemove(key)) continue;
+    changes.push({ target, key, before: current[key], rule: DROPPED_RULE });
+    owned.delete(key);
+  }
+  for (const [key, { winner, skips: ofRules }] of resolutions) {
+    skips.push(...ofRules);
+    const before = own(current, key);
+    if (!winner || winner.value === before) continue;
+    const why = input.veto?.(key, winner, owned);
+    if (why) {
+      skips.push({ target, key, rule: winner.rule, ...why });
+      continue;
+    }
+    changes.push({ target, key, before, after: winner.value, rule: winner.rule });
+    if (before === undefined) owned.add(key);
+  }
+  return { changes, owned: [...owned], skips };
+}
