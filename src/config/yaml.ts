@@ -19,13 +19,21 @@ import type { Path, Position, Problem } from "./problems.ts";
 
 export const MAX_CONFIG_BYTES = 256 * 1024;
 const MAX_DEPTH = 20;
-const MAX_TOKENS = 50_000;
-const MAX_VALUES = 100_000;
 const MAX_EXPANDED_CHARACTERS = 4 * 1024 * 1024;
 const NULL = /^(|~|null|Null|NULL)$/;
 const MAX_SYNTAX_ERRORS = 20;
 const NO_BREAK_SPACE = "this is a no-break space, where YAML needs a plain one";
-const TOO_DEEP = `the config may nest only ${MAX_DEPTH} deep`;
+const TOO_DEEP = `YAML may nest only ${MAX_DEPTH} deep`;
+
+export interface YamlLimits {
+  /** What messages call the file. */
+  noun: string;
+  tokens: number;
+  /** Counted with aliases expanded. */
+  values: number;
+}
+
+const CONFIG_LIMITS: YamlLimits = { noun: "the config", tokens: 50_000, values: 100_000 };
 
 export interface YamlSource {
   /** Null values and null list items are left out. */
@@ -35,6 +43,8 @@ export interface YamlSource {
   locate(root: unknown, path: Path, part?: "key" | "value"): Position;
   /** Whether `map` was written with this key and nothing after it. */
   isBlank(map: Record<string, unknown>, key: string): boolean;
+  /** The keys of `map` that were written with null, or with nothing after them. */
+  blankKeys(map: Record<string, unknown>): string[];
 }
 
 interface Offsets {
@@ -44,7 +54,7 @@ interface Offsets {
 
 class LimitExceeded extends Error {}
 
-export function readYaml(saved: string): YamlSource {
+export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
   // YAML takes a lone CR for a line break, and the library does not.
   const text = saved.replace(/\r(?!\n)/g, "\n");
   const lineCounter = new LineCounter();
@@ -66,9 +76,9 @@ export function readYaml(saved: string): YamlSource {
   function convert(node: unknown, depth: number): unknown {
     if (depth > MAX_DEPTH) throw new LimitExceeded(TOO_DEEP);
     if (isScalar(node)) characters += String(node.value).length;
-    if (++values > MAX_VALUES || characters > MAX_EXPANDED_CHARACTERS) {
+    if (++values > limits.values || characters > MAX_EXPANDED_CHARACTERS) {
       throw new LimitExceeded(
-        `with its aliases expanded, the config is over the limit of ${MAX_VALUES} values or 4 MiB`,
+        `with its aliases expanded, ${limits.noun} is over the limit of ${limits.values} values or 4 MiB`,
       );
     }
     if (isAlias(node)) {
@@ -157,7 +167,7 @@ export function readYaml(saved: string): YamlSource {
 
   let data: unknown;
   try {
-    checkTokenCount(text);
+    checkTokenCount(text, limits);
     const options = {
       schema: "failsafe",
       uniqueKeys: false,
@@ -188,19 +198,21 @@ export function readYaml(saved: string): YamlSource {
     if (!(error instanceof LimitExceeded || error instanceof RangeError)) throw error;
     report(0, error instanceof RangeError ? TOO_DEEP : error.message);
   }
+  const blankKeys = (map: Record<string, unknown>): string[] =>
+    [...(offsets.get(map)?.members.keys() ?? [])].filter((key) => !Object.hasOwn(map, key));
   const isBlank = (map: Record<string, unknown>, key: string): boolean =>
-    map[key] === undefined && (offsets.get(map)?.members.has(key) ?? false);
-  return { data, problems, locate, isBlank };
+    blankKeys(map).includes(key);
+  return { data, problems, locate, isBlank, blankKeys };
 }
 
 /** The parser spends up to a kilobyte on a token, so a small file could fill a small heap. */
-function checkTokenCount(text: string): void {
+function checkTokenCount(text: string, limits: YamlLimits): void {
   let tokens = 0;
   for (const token of new Lexer().lex(text)) {
     // The lexer marks each scalar with a control character, and spaces cost little.
     if (token > " " || token.endsWith("\n")) tokens++;
-    if (tokens > MAX_TOKENS)
-      throw new LimitExceeded(`the config is over the limit of ${MAX_TOKENS} YAML tokens`);
+    if (tokens > limits.tokens)
+      throw new LimitExceeded(`${limits.noun} is over the limit of ${limits.tokens} YAML tokens`);
   }
 }
 
