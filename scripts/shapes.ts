@@ -21,7 +21,9 @@ export function renderShapes(): string {
 function shapesOf(service: Service): string[] {
   const sources = SOURCES.filter(({ action }) => action.startsWith(`${service}:`));
   const roots = sources.flatMap(({ name }) => VARIABLE_SHAPES[name] ?? []);
-  const tagged = sources.filter((source) => "tagsOf" in source).map(({ name }) => VARIABLE_SHAPES[name]);
+  const tagged = sources
+    .filter((source) => "tagsOf" in source)
+    .map(({ name }) => VARIABLE_SHAPES[name]);
   const bodies = roots.length > 0 ? interfacesOf(service) : new Map<string, string>();
   // Two services can have different shapes of one name.
   const nameOf = (shape: string): string =>

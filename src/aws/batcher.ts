@@ -11,7 +11,10 @@ export interface Lookup {
   urgent: boolean;
 }
 
-export type Send<Value> = (keys: NonEmpty<string>, turn: Turn) => Promise<ReadonlyMap<string | undefined, Value>>;
+export type Send<Value> = (
+  keys: NonEmpty<string>,
+  turn: Turn,
+) => Promise<ReadonlyMap<string | undefined, Value>>;
 
 interface Waiter<Value> extends Lookup {
   key: string;

@@ -97,9 +97,9 @@ export class TagWriter {
       this.#collecting.delete(name);
       this.#lingering.add(name);
       this.#clock.after(LINGER_MS, () => {
-this.#lingering.delete(name);
-this.#pacer.wake();
-});
+        this.#lingering.delete(name);
+        this.#pacer.wake();
+      });
       return batch;
     }
     return undefined;

@@ -112,11 +112,13 @@ it("reads switches, effects and durations as people type them", async () => {
 });
 
 it.each([
-  ["labels: [{ name: a, value: b }]", { reads: {}, groupTags: false }],
-  ["from_tags: { group_tags: true }", { reads: {}, groupTags: false }],
+  ["labels: [{ name: a, value: b }]", { reads: {} }],
+  ["from_tags: { group_tags: true }", { reads: {} }],
   [
     "from_tags: { group_tags: true }\nlabels: [{ name: a, expr: tags.A, when: has(spot.Type) }]",
-    { reads: { tags: new Set(["A"]), spot: new Set(["Type"]) }, groupTags: true },
+    {
+      reads: { tags: new Set(["A"]), spot: new Set(["Type"]), autoScalingGroup: new Set(["tags"]) },
+    },
   ],
 ])("needs of AWS only what %j reads", async (text, needs) => {
   expect((await compileConfig(text)).policy?.needs).toEqual({ ...needs, attached: [] });

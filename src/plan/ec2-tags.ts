@@ -3,7 +3,15 @@ import { own } from "../base/maps.ts";
 import { isHiddenTag, isInputTag, isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
 import { applyToMap, RECORD_RULE, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
-import { invalid, resolveKeys, type Proposal, type Outcome, type Skip, type Why, type Winner } from "../model/outcome.ts";
+import {
+  invalid,
+  resolveKeys,
+  type Proposal,
+  type Outcome,
+  type Skip,
+  type Why,
+  type Winner,
+} from "../model/outcome.ts";
 import {
   RESOURCE_KINDS,
   type AttachedKind,
@@ -11,7 +19,13 @@ import {
   type ResourceKind,
   type TagRule,
 } from "../model/policy.ts";
-import { describeUnreadable, formatTagRecord, isRecordKey, parseTagRecord, recordTag } from "../model/record.ts";
+import {
+  describeUnreadable,
+  formatTagRecord,
+  isRecordKey,
+  parseTagRecord,
+  recordTag,
+} from "../model/record.ts";
 import {
   isOwnershipTag,
   MAX_TAG_VALUE_LENGTH,

@@ -1,13 +1,8 @@
 /** One node's plan, told key by key. */
 import { groupBy } from "../base/group-by.ts";
 import { own } from "../base/maps.ts";
-import { capacityTypeOf, type Facts } from "../facts/facts.ts";
 import { taintValues } from "../model/changes.ts";
 import { resolveKeys, type Proposal, type Target } from "../model/outcome.ts";
-import type { Policy } from "../model/policy.ts";
-import type { Data } from "../model/shapes.ts";
-import { compileValue, POD_ENI_PATH } from "../rules/paths.ts";
-import { buildScope, visibleTags } from "../rules/scope.ts";
 import type { NodePlan } from "./fleet.ts";
 
 export interface KeyStory {
@@ -44,28 +39,6 @@ export function explainKeys({ node, proposals, changes }: NodePlan): KeyStory[] 
   });
 }
 
-/** Every fact of this node, under the name that a rule would use for it. */
-export function offeredPaths(policy: Policy, facts: Facts): Record<string, string> {
-  const { instance, spot, instanceType } = facts;
-  if (!instance) return {};
-  const tags = visibleTags(policy, facts)?.tags ?? {};
-  const scope = buildScope(policy, facts, tags, { name: "", labels: {}, annotations: {} });
-  const podEni = compileValue(POD_ENI_PATH).evaluate(scope);
-  return Object.fromEntries([
-    ["capacityType", capacityTypeOf(instance)],
-    ...(scope.cluster === undefined ? [] : [["cluster", scope.cluster]]),
-    ...Object.entries(tags).map(([key, value]) => [`tags[${JSON.stringify(key)}]`, value]),
-    ...flatten("instance", { ...instance.fields, Tags: undefined }, (index) => `.${index}`),
-    ...(podEni.kind === "value" ? [[POD_ENI_PATH, podEni.value]] : []),
-    ...flatten(
-      "instance.spot",
-      typeof spot === "object" ? spot : undefined,
-      (index) => `.${index}`,
-    ),
-    ...flatten("instanceType", instanceType, (index) => `[${index}]`),
-  ]);
-}
-
 function says({ outcome }: Proposal, isApplied: boolean): string {
   if (outcome.kind === "value")
     return isApplied
@@ -74,16 +47,4 @@ function says({ outcome }: Proposal, isApplied: boolean): string {
   return outcome.kind === "unset"
     ? `sets nothing: ${outcome.message}`
     : `skipped: ${outcome.message} [${outcome.reason}]`;
-}
-
-function flatten(
-  path: string,
-  data: Data | undefined,
-  position: (index: string) => string,
-): string[][] {
-  if (data === undefined) return [];
-  if (typeof data !== "object") return [[path, String(data)]];
-  return Object.entries(data).flatMap(([step, child]) =>
-    flatten(path + (Array.isArray(data) ? position(step) : `.${step}`), child as Data, position),
-  );
 }

@@ -1,6 +1,7 @@
 /** What autoscalers must be told: they cannot foresee a key that is added after a node boots. */
 import { groupBy } from "../base/group-by.ts";
 import { own, without, type StringMap } from "../base/maps.ts";
+import { groupTagsOf } from "../facts/facts.ts";
 import { splitTaintId, taintValues } from "../model/changes.ts";
 import { kubeletMaySetLabel } from "../model/keys.ts";
 import { isGated } from "../model/node-state.ts";
@@ -51,11 +52,13 @@ export function autoscalerHints(policy: Policy, plans: readonly NodePlan[]): Aut
         .map(([key, value]) => [`label/${key}`, value]),
       ...taints.map(({ key, value, effect }) => [`taint/${key}`, `${value}:${effect}`]),
     ].map(([name, value = ""]) => [AUTOSCALER_TEMPLATE + name, value] as const);
-    const { groupTags: onGroup, instance } = members[0]?.facts ?? {};
+    const facts = members[0]?.facts ?? {};
     return {
       group,
       tags: Object.fromEntries(
-        wanted.filter(([key, value]) => (onGroup ?? instance?.tags)?.[key] !== value),
+        wanted.filter(
+          ([key, value]) => (groupTagsOf(facts) ?? facts.instance?.tags)?.[key] !== value,
+        ),
       ),
     };
   });

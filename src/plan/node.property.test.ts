@@ -94,7 +94,7 @@ const node = fc.record({
   taints: fc.uniqueArray(fc.record({ key, effect }), { selector: taintId, maxLength: 2 }),
   ageSeconds: fc.constantFrom(5, 3600),
 });
-const failing = fc.subarray(["instance", "spotRequest", "instanceType", "groupTags"], {
+const failing = fc.subarray(["instance", "spot", "instanceType", "autoScalingGroup"], {
   minLength: 1,
 });
 /** A node's life: each step has another config and other tags. */

@@ -192,7 +192,7 @@ describe("the gate", () => {
 
   it.each([
     ["an unknown instance", "", { failing: ["instance"] }],
-    ["an unknown spot request", { labels: [bid] }, { instance: SPOT, failing: ["spotRequest"] }],
+    ["an unknown spot request", { labels: [bid] }, { instance: SPOT, failing: ["spot"] }],
     [
       "a taint that needs a right which the role lacks",
       { taints: [{ ...bid, effect: "NoSchedule" }] },

@@ -112,7 +112,9 @@ function planRules(input: PlanInput, plan: Plan): NodeRecord {
     plan.proposals.push(...made);
     plan.changes.push(...result.changes);
     // The gap is reported once, above, and not again for each key that waits for it.
-    plan.skips.push(...result.skips.filter(({ reason }) => isComplete || reason !== gapOf(facts).reason));
+    plan.skips.push(
+      ...result.skips.filter(({ reason }) => isComplete || reason !== gapOf(facts).reason),
+    );
     return { ...result, resolutions };
   };
 

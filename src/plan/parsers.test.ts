@@ -168,7 +168,7 @@ describe("providerIDs", () => {
 describe("paths", () => {
   it("gives text or nothing, whatever the path", () => {
     const instance = { ImageId: "ami-1", Tags: [{ Key: "a", Value: "b" }], Placement: {} };
-    const scope = { instance, spot: {}, machine: { type: "m5.large", isWindows: false } };
+    const scope = { sources: { instance }, machine: { type: "m5.large", isWindows: false } };
     fuzz(
       fc.property(
         soup(

@@ -3,7 +3,13 @@ import type { Facts } from "../facts/facts.ts";
 import { VARIABLE_SHAPES } from "../facts/sources/index.ts";
 import { infoOf, type NodeView } from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
-import { elementType, fieldsOf, NODE_INFO_SHAPE, type Data, type FieldType } from "../model/shapes.ts";
+import {
+  elementType,
+  fieldsOf,
+  NODE_INFO_SHAPE,
+  type Data,
+  type FieldType,
+} from "../model/shapes.ts";
 import { compileValue, PATH_ROOTS, POD_ENI_PATH } from "./paths.ts";
 import { buildScope, visibleTags } from "./scope.ts";
 
@@ -15,7 +21,12 @@ export function offeredPaths(
 ): Record<string, string> {
   if (!facts.instance) return {};
   const tags = visibleTags(policy, facts)?.tags ?? {};
-  const scope = buildScope(policy, facts, tags, { name: "", labels: {}, annotations: {}, info: {} });
+  const scope = buildScope(policy, facts, tags, {
+    name: "",
+    labels: {},
+    annotations: {},
+    info: {},
+  });
   const podEni = compileValue(POD_ENI_PATH).evaluate(scope);
   return Object.fromEntries([
     ["capacityType", scope.capacityType],

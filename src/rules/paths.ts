@@ -4,13 +4,7 @@ import { instanceTypeLimits } from "../facts/instance-types/table.ts";
 import { VARIABLE_SHAPES } from "../facts/sources/index.ts";
 import { unknown, unset, valueOf, type Outcome } from "../model/outcome.ts";
 import type { Evaluator, Scope } from "../model/policy.ts";
-import {
-  elementType,
-  isScalar,
-  stepInto,
-  type Data,
-  type Fields,
-} from "../model/shapes.ts";
+import { elementType, isScalar, stepInto, type Data, type Fields } from "../model/shapes.ts";
 
 export const POD_ENI_PATH = "instance.pod-eni-capable";
 /** How a path starts, for each variable that paths can reach. */

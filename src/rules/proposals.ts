@@ -21,7 +21,14 @@ import type { NodeTarget, Policy, Rule } from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
 import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
-import { buildScope, evaluate, gapOf, visibleTags, whyTagsUnknown, type RuleContext } from "./scope.ts";
+import {
+  buildScope,
+  evaluate,
+  gapOf,
+  visibleTags,
+  whyTagsUnknown,
+  type RuleContext,
+} from "./scope.ts";
 
 export interface PlanInput {
   policy: Policy;

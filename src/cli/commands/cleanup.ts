@@ -31,7 +31,7 @@ interface CleanupOptions extends GlobalOptions, OutputOptions {
 export async function cleanup(options: CleanupOptions): Promise<void> {
   const loaded = await loadPolicy(options, true);
   // The records say what to remove, so the rules' own facts are not read.
-  const policy: Policy = { ...loaded, needs: { ...loaded.needs, reads: {}, groupTags: false } };
+  const policy: Policy = { ...loaded, needs: { ...loaded.needs, reads: {} } };
   const [cluster, aws] = [await openLiveCluster(options), new Aws()];
   const { nodes, errors } = await survey(policy, { cluster, lookups: aws }, () => true);
   const removals = nodes.map(({ node, facts }) => planCleanup(policy, node, facts));

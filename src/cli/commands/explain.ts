@@ -1,11 +1,13 @@
 import { own } from "../../base/maps.ts";
+import { readingEverything } from "../../facts/gather.ts";
 import { isManaged } from "../../model/node-state.ts";
 import { viewNode } from "../../model/node.ts";
 import { describeSkip, type Skip } from "../../model/outcome.ts";
 import type { Policy } from "../../model/policy.ts";
-import { explainKeys, offeredPaths, type KeyStory } from "../../plan/explain.ts";
+import { explainKeys, type KeyStory } from "../../plan/explain.ts";
 import { planFleet, type NodePlan } from "../../plan/fleet.ts";
 import { pinsNeedFacts, whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
+import { offeredPaths } from "../../rules/offered.ts";
 import type { OutputOptions } from "../definitions/options.ts";
 import { findConfig } from "../inputs/config.ts";
 import {
@@ -32,8 +34,7 @@ export async function explain(
   const node = viewNode(raw);
 
   // The paths come from a reading of their own, so that a right which the config does not need cannot spoil the plan.
-  const everything = { instance: "all", spot: "all", instanceType: "all", tags: "all" } as const;
-  const inquisitive: Policy = { ...policy, needs: { ...policy.needs, reads: everything } };
+  const inquisitive = readingEverything(policy);
   const hasPins = policy.pins.length > 0;
   const [{ facts, error }, offered, others, claims] = await Promise.all([
     readFacts(policy, sources.lookups, node),
@@ -48,7 +49,7 @@ export async function explain(
   const [plan] = nodes as [NodePlan];
 
   const keys = [...explainKeys(plan), ...pins.map((pin) => explainPin(policy, pin, plan, claims))];
-  const paths = offeredPaths(inquisitive, offered.facts);
+  const paths = offeredPaths(inquisitive, offered.facts, node);
   const managed = isManaged(policy, node);
   if (options.output === "json") {
     printJson({

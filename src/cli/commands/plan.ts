@@ -1,6 +1,5 @@
 import { isManaged } from "../../model/node-state.ts";
 import type { NodeView } from "../../model/node.ts";
-import type { Policy } from "../../model/policy.ts";
 import { matchesSelector, parseSelector } from "../../model/selector.ts";
 import { planFleet, type NodePlan } from "../../plan/fleet.ts";
 import { autoscalerHints, type AutoscalerHints } from "../../plan/hints.ts";
@@ -39,26 +38,16 @@ export async function plan(
   if (options.output === "json") printJson(asJson(nodes, pins, hints));
   else printLines(renderPlan(nodes, pins, hints));
 
-  if (options.instances) noteMissingSnapshots(policy, nodes);
+  if (options.instances) noteMissingSnapshots(nodes);
   failIfIncomplete(errors);
   if (nodes.some(hasEdits)) process.exitCode = 1;
 }
 
-function noteMissingSnapshots({ needs }: Policy, nodes: readonly NodePlan[]): void {
-  const commands = nodes.flatMap(({ facts }) => {
-    const { gap, instance, spot, instanceType, groupTags } = facts;
-    if (gap?.reason !== "not-found") return [];
-    if (!instance) return ["ec2 describe-instances"];
-    return [
-      ...(spot ? [] : ["ec2 describe-spot-instance-requests"]),
-      ...(needs.reads.instanceType && !instanceType ? ["ec2 describe-instance-types"] : []),
-      ...(needs.groupTags && instance.group && !groupTags
-        ? ["autoscaling describe-auto-scaling-groups"]
-        : []),
-    ];
-  });
-  for (const command of new Set(commands))
-    printNotice(`warning: facts are missing; give --instances the output of \`aws ${command}\``);
+function noteMissingSnapshots(nodes: readonly NodePlan[]): void {
+  if (nodes.some(({ facts }) => !facts.instance && facts.gap?.reason === "not-found"))
+    printNotice(
+      "warning: facts are missing; give --instances the output of `aws ec2 describe-instances`",
+    );
 }
 
 function asJson(

@@ -2,11 +2,12 @@
 import { celList, celMap, type CelInput } from "@bufbuild/cel";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { StringMap } from "../../base/maps.ts";
+import { VARIABLE_SHAPES } from "../../facts/sources/index.ts";
 import type { Scope } from "../../model/policy.ts";
 import {
   elementType,
   fieldsOf,
-  ROOT_SHAPES,
+  NODE_INFO_SHAPE,
   type Data,
   type Fields,
   type FieldType,
@@ -25,11 +26,19 @@ export function bindingsOf(scope: Scope): Bindings {
 function bind(scope: Scope): Bindings {
   const { name, labels, annotations } = scope.node;
   return {
-    instance: toCel(scope.instance, ROOT_SHAPES.instance),
-    spot: toCel(scope.spot, ROOT_SHAPES.spot),
-    instanceType: toCel(scope.instanceType, ROOT_SHAPES.instanceType),
+    ...Object.fromEntries(
+      Object.entries(VARIABLE_SHAPES).map(([variable, shape]) => [
+        variable,
+        toCel(scope.sources[variable] ?? {}, shape),
+      ]),
+    ),
     tags: mapOf(scope.tags),
-    node: mapOf({ name, labels: mapOf(labels), annotations: mapOf(annotations) }),
+    node: mapOf({
+      name,
+      labels: mapOf(labels),
+      annotations: mapOf(annotations),
+      info: toCel(scope.node.info, NODE_INFO_SHAPE),
+    }),
     capacityType: scope.capacityType,
     ...(scope.cluster === undefined ? {} : { cluster: scope.cluster }),
   };
@@ -42,6 +51,7 @@ function mapOf(map: StringMap | Bindings): CelInput {
 function toCel(data: Data, type: FieldType): CelInput {
   if (type === "int") return BigInt(Math.trunc(data as number));
   if (type === "time") return timestampFromDate(new Date(data as string));
+  if (type === "map") return mapOf(data as StringMap);
   const element = elementType(type);
   if (element) return celList((data as Data[]).map((item) => toCel(item, element)));
   const fields = fieldsOf(type);

@@ -3,8 +3,9 @@ import type { CelEnv, parse } from "@bufbuild/cel";
 import { messageOf } from "../../base/errors.ts";
 import { own } from "../../base/maps.ts";
 import { suggestion } from "../../base/suggest.ts";
-import { mergeReads, type Reads, type Source } from "../../model/policy.ts";
-import { elementType, ROOT_SHAPES, stepInto, type FieldType } from "../../model/shapes.ts";
+import { VARIABLE_SHAPES } from "../../facts/sources/index.ts";
+import { mergeReads, type Reads } from "../../model/policy.ts";
+import { elementType, NODE_INFO_SHAPE, stepInto, type FieldType } from "../../model/shapes.ts";
 import { compilePattern } from "./functions.ts";
 
 export type Expr = ReturnType<typeof parse>["expr"];
@@ -15,14 +16,14 @@ interface Referent {
   /** A field table type, `node`, `map` (of strings) or `dyn` (not known). */
   type: FieldType;
   /** Set while the referent is a whole source, none of whose keys has been picked yet. */
-  source?: Source;
+  source?: string;
 }
 
 const DYNAMIC: Referent = { type: "dyn" };
 const VARIABLES: Readonly<Record<string, Referent>> = {
-  instance: { type: ROOT_SHAPES.instance, source: "instance" },
-  spot: { type: ROOT_SHAPES.spot, source: "spot" },
-  instanceType: { type: ROOT_SHAPES.instanceType, source: "instanceType" },
+  ...Object.fromEntries(
+    Object.entries(VARIABLE_SHAPES).map(([source, type]) => [source, { type, source }]),
+  ),
   tags: { type: "map", source: "tags" },
   node: { type: "node" },
   capacityType: { type: "string" },
@@ -32,6 +33,7 @@ const NODE_FIELDS: Readonly<Record<string, Referent>> = {
   name: { type: "string" },
   labels: { type: "map", source: "labels" },
   annotations: { type: "map", source: "annotations" },
+  info: { type: NODE_INFO_SHAPE, source: "nodeInfo" },
 };
 const TYPE_NAMES = "bool bytes double google int list map null_type string type uint".split(" ");
 const BUILT_INTO_PLANNER = /^(_\[_\]|_\?_:_|_&&_|_\|\|_|@not_strictly_false)$/;
@@ -69,7 +71,7 @@ export function check(root: Expr, env: CelEnv): Checked {
   function use(expr: Expr | undefined, locals: Locals): Referent {
     const { type, source } = visit(expr, locals);
     if (source) reads.push({ [source]: "all" });
-    if (type === "node") reads.push({ labels: "all", annotations: "all" });
+    if (type === "node") reads.push({ labels: "all", annotations: "all", nodeInfo: "all" });
     return { type };
   }
 

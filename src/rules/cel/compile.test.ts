@@ -3,20 +3,21 @@ import type { Scope } from "../../model/policy.ts";
 import { compileExpression, type Role } from "./compile.ts";
 
 const scope: Scope = {
-  instance: {
-    InstanceType: "g5.xlarge",
-    LaunchTime: "2026-01-15T08:30:00Z",
-    Placement: { AvailabilityZone: "us-east-1a" },
-    SecurityGroups: [{ GroupId: "sg-1" }, { GroupId: "sg-2" }],
-  },
-  spot: {},
-  instanceType: {
-    MemoryInfo: { SizeInMiB: 16384 },
-    ProcessorInfo: { SustainedClockSpeedInGhz: 3.5 },
-    GpuInfo: { Gpus: [{ Name: "A10G", Count: 1 }] },
+  sources: {
+    instance: {
+      InstanceType: "g5.xlarge",
+      LaunchTime: "2026-01-15T08:30:00Z",
+      Placement: { AvailabilityZone: "us-east-1a" },
+      SecurityGroups: [{ GroupId: "sg-1" }, { GroupId: "sg-2" }],
+    },
+    instanceType: {
+      MemoryInfo: { SizeInMiB: 16384 },
+      ProcessorInfo: { SustainedClockSpeedInGhz: 3.5 },
+      GpuInfo: { Gpus: [{ Name: "A10G", Count: 1 }] },
+    },
   },
   tags: { Team: "Data", Zero: "0", ["__proto__"]: "odd" },
-  node: { name: "node-1", labels: { pool: "a" }, annotations: {} },
+  node: { name: "node-1", labels: { pool: "a" }, annotations: {}, info: {} },
   capacityType: "SPOT",
   cluster: undefined,
   machine: { type: "g5.xlarge", isWindows: false },
@@ -135,7 +136,7 @@ describe("checks at load", () => {
     ['tags[node.labels["key"]]', { tags: "all", labels: new Set(["key"]) }],
     ['tags.exists(key, key == "a")', { tags: "all" }],
     ["[1].exists(tags, tags == 1)", {}],
-    ["[node][0].labels.a", { labels: "all", annotations: "all" }],
+    ["[node][0].labels.a", { labels: "all", annotations: "all", nodeInfo: "all" }],
     ["(true ? instance : spot).Type", { instance: "all", spot: "all" }],
   ])("knows what %s reads", (source, reads) => {
     expect(compiled(source).reads).toEqual(reads);
