@@ -59,6 +59,14 @@ rules:
     - list
     - watch
     - patch
+  - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - eks-node-labeler
+    resources:
+    - leases
+    verbs:
+    - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

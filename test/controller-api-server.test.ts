@@ -24,7 +24,7 @@ const {
 } = await controllerSandbox();
 
 const watching = () => expect.poll(() => proxy.openWatches).toBe(1);
-const lists = () => proxy.matching({ verb: "list" });
+const lists = () => proxy.matching({ verb: "list", resource: "nodes" });
 
 it("lists again after a 410, and catches up with what it missed", async () => {
   await sandbox.start([], { config: { resync_interval: "1s" } });
@@ -82,14 +82,20 @@ it("outlasts 429 and 5xx on every verb, and waits as long as it is told", async 
   const machine = await fleet.join();
   const verbs = ["list", "watch", "patch"];
   for (const verb of verbs) {
-    proxy.inject({ kind: "status", status: 429, retryAfterSeconds: 1, times: 1, match: { verb } });
-    proxy.inject({ kind: "status", status: 503, times: 1, match: { verb } });
+    proxy.inject({
+      kind: "status",
+      status: 429,
+      retryAfterSeconds: 1,
+      times: 1,
+      match: { verb, resource: "nodes" },
+    });
+    proxy.inject({ kind: "status", status: 503, times: 1, match: { verb, resource: "nodes" } });
   }
   await sandbox.start();
   await labelled(machine);
   await joinAndWait();
   for (const verb of verbs) {
-    const [first, second, third] = proxy.matching({ verb });
+    const [first, second, third] = proxy.matching({ verb, resource: "nodes" });
     expect([first.status, second.status, third.status]).toEqual([429, 503, 200]);
     expect(second.time - first.time).toBeGreaterThan(950);
   }

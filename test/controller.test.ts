@@ -103,7 +103,7 @@ describe("the command", () => {
       program.waitForLog(
         ({ msg, changes }) => msg === "would update node" && changes.includes(change),
       );
-    await would("+taint example.com/t:NoSchedule=");
+    await would("+taint example.com/t:NoSchedule");
     program.writeConfig({ labels: entries({ new: "b" }) });
     await would("-label old");
     expect((await program.stop("SIGTERM")).code).toBe(0);
@@ -274,7 +274,11 @@ describe("ownership", () => {
       { lables: entries({ ours: "1" }) },
       { labels: entries({ ours: "instance.ImageID" }) },
     ];
-    await Promise.all(configs.map((config) => once(config)));
+    const results = await Promise.all(
+      configs.map((config) => sandbox.run(["run", "--once"], { config })),
+    );
+    // An empty config on a fleet that had rules counts as lost.
+    expect(results.map(({ code }) => code)).toEqual([2, 2, 2, 2, 0, 0]);
     expect((await labels(machine)).ours).toBe("1");
     expect(proxy.writes()).toHaveLength(1);
   });

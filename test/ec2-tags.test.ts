@@ -215,7 +215,7 @@ describe("ownership", () => {
     }));
     reading.lift();
     await tagsOf(machine.instanceId).toHaveProperty("team");
-    expect(aws.tags(machine.instanceId)).not.toHaveProperty("Name");
+    await tagsOf(machine.instanceId).not.toHaveProperty("Name");
   });
 });
 

@@ -126,10 +126,10 @@ it("shows a gate that EC2's outage holds in a metric", async () => {
   const { name } = await fleet.join({ tags, taints: [GATE] });
   await sandbox.start(["--metrics-address", address], { config });
 
-  await expect.poll(metrics).toMatch(/^\w*gated\w* 1$/m);
+  await expect.poll(metrics).toMatch(/^eks_node_labeler_gated_nodes 1$/m);
   expect(await taints(name)).toEqual([GATED]);
   outage.lift();
-  await expect.poll(metrics).toMatch(/^\w*gated\w* 0$/m);
+  await expect.poll(metrics).toMatch(/^eks_node_labeler_gated_nodes 0$/m);
   expect(await taints(name)).toEqual([DEDICATED]);
 });
 

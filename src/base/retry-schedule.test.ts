@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, vi } from "vitest";
+import { systemClock } from "./clock.ts";
 import { RetrySchedule } from "./retry-schedule.ts";
 
 beforeEach(() => void vi.useFakeTimers());
@@ -9,7 +10,10 @@ afterEach(() => {
 
 function recording() {
   const runs = [];
-  return { runs, schedule: new RetrySchedule((item) => runs.push([item, performance.now()])) };
+  return {
+    runs,
+    schedule: new RetrySchedule((item) => runs.push([item, performance.now()]), systemClock),
+  };
 }
 
 function waitOf(attempt, atLeastMs) {

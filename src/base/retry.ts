@@ -22,6 +22,13 @@ export class CallError extends Error {
   }
 }
 
+/** Another writer got there first. The work is planned again on what is there now. */
+export class Conflict extends CallError {
+  constructor(message: string) {
+    super(message, { isTransient: true });
+  }
+}
+
 /** True for throttling, a server's fault, a timeout or a lost race. False for a denial or a bug. */
 export function isTransient(error: unknown): boolean {
   return error instanceof CallError && error.isTransient;

@@ -1,9 +1,10 @@
 /** Every command and flag. Each handler is imported only when it runs, so that `--help` is quick. */
-import { Command, Option } from "commander";
+import { Command } from "commander";
 import { VERSION } from "../base/version.ts";
 import { addFleetCommands } from "./definitions/fleet.ts";
 import { addHintsCommand } from "./definitions/hints.ts";
 import { addNodeGroupCommands } from "./definitions/node-groups.ts";
+import { configOption } from "./definitions/options.ts";
 import { addRunCommand } from "./definitions/run.ts";
 import { addTestCommand } from "./definitions/test.ts";
 
@@ -13,7 +14,7 @@ export function createProgram(): Command {
       "Keeps the labels, taints, EC2 tags and kubelet settings of Amazon EKS nodes right.",
     )
     .version(VERSION)
-    .addOption(new Option("-c, --config <file>", "the config file").env("CONFIG_FILE"))
+    .addOption(configOption())
     .option(
       "--kubeconfig <file>",
       "the kubeconfig (default: KUBECONFIG, ~/.kube/config, the pod's account)",

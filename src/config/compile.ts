@@ -19,6 +19,7 @@ import { parseConfig, usesOnlyOriginalFeatures } from "./parse.ts";
 import { compilePin } from "./pins.ts";
 import { arrange, type Problem } from "./problems.ts";
 import { compileEntry, type Report } from "./rules.ts";
+import { compileSafety, expiredApprovals } from "./safety.ts";
 import { sourceSchema, type Config, type Entry } from "./schema.ts";
 import { isRecord, readYaml } from "./yaml.ts";
 
@@ -37,7 +38,7 @@ const SECTIONS = {
   tag: "ec2_tags",
 } as const;
 
-export async function compileConfig(text: string): Promise<Compiled> {
+export async function compileConfig(text: string, now = Date.now()): Promise<Compiled> {
   const source = readYaml(text);
   if (source.problems.some(({ severity }) => severity === "error"))
     return { problems: arrange(source.problems) };
@@ -104,6 +105,8 @@ export async function compileConfig(text: string): Promise<Compiled> {
     })),
   };
   checkConflicts(config, report);
+  for (const { path, message } of expiredApprovals(config.safety, now))
+    report("advice", path, message);
 
   if (!usesOnlyOriginalFeatures(source.data)) {
     for (const problem of problems) if (problem.severity === "typo") problem.severity = "error";
@@ -164,6 +167,8 @@ function assemble(
     },
     prunes: sections.length > 0 && !hasTypos,
     hasTypos,
+    isEmpty: sections.length === 0 && !hasTypos,
+    safety: compileSafety(config.safety),
   };
 }
 

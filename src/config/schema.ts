@@ -15,6 +15,7 @@ import { RESOURCE_KINDS } from "../model/policy.ts";
 import { DEFAULT_GATE_TAINT } from "../model/taints.ts";
 import { nodeGroupSchema } from "../node-groups/schema.ts";
 import { pinSchema } from "./pins.ts";
+import { safetySchema } from "./safety.ts";
 
 const MAX_ENTRIES = 1000;
 
@@ -139,6 +140,9 @@ export const configSchema = z.strictObject({
     .describe("The startup taint, lifted once a node has its labels, annotations and taints."),
   pins: list(pinSchema, "Labels that are kept on a fixed number of nodes."),
   ec2_tags: list(ec2Tag, "Tags on each node's instance, volumes and network interfaces."),
+  safety: safetySchema
+    .prefault({})
+    .describe("The brake, which holds a change that would disturb many running nodes."),
   node_groups: list(nodeGroupSchema, "Kubelet settings, for `user-data` and `verify`."),
   cluster_name: word
     .optional()
@@ -155,7 +159,11 @@ export const configSchema = z.strictObject({
   node_selector: selector
     .prefault("")
     .describe("Manage only these nodes. One that leaves is left as it is, but for pins."),
-  resync_interval: duration(1000).prefault("5m").describe("How often AWS is read again."),
+  resync_interval: duration(1000)
+    .optional()
+    .describe(
+      "How often AWS is read again. Default: 5m. Where rules read tags, 30s up to 500 nodes, and 12s for each 200 nodes of a larger fleet.",
+    ),
 });
 
 export type Config = z.output<typeof configSchema>;

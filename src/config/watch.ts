@@ -32,3 +32,9 @@ export async function* watchConfig(
       : first;
   }
 }
+
+/** When the file last changed. With no file there is no config, which is older than any. */
+export async function changedAtOf(path: string | undefined): Promise<number> {
+  if (path === undefined) return 0;
+  return Math.floor((await stat(path).catch(() => undefined))?.ctimeMs ?? Date.now());
+}

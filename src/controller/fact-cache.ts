@@ -1,46 +1,65 @@
 /** Keeps each node's facts fresh: on first sight, at each resync, and again after any failure. */
+import { dependsOnInstanceTags } from "../facts/sources/index.ts";
 import { isDeepStrictEqual } from "node:util";
-import { kindOf } from "../aws/failures.ts";
-import { RetrySchedule } from "../base/retry-schedule.ts";
+import { messageOf } from "../base/errors.ts";
+import { CallError, isTransient } from "../base/retry.ts";
+import { WorkQueue } from "../base/work-queue.ts";
 import type { Facts } from "../facts/facts.ts";
-import { attachedKinds, gatherAttached, gatherFacts, type Request } from "../facts/gather.ts";
+import { readFacts } from "../facts/read.ts";
+import { carryOver } from "../facts/carry-over.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
-import { mayRetry, type Context } from "./context.ts";
+import type { Policy } from "../model/policy.ts";
+import type { Context } from "./context.ts";
 import type { CachedNode } from "./node-cache.ts";
 
-// Tags can lag a launch, so a node of about these ages is read again.
+/** Tags can arrive some time after a launch, so a new node is read again at about these ages. */
 const REREAD_AGES_MS = [15_000, 60_000];
 const REREAD_STEP_MS = 2_000;
 
-export class FactCache {
-  /** Nodes whose last reading failed, with how many times in a row. */
-  readonly failures = new Map<CachedNode, number>();
-  readonly #context: Context;
-  readonly #onFacts: (cached: CachedNode) => void;
-  readonly #loading = new Set<CachedNode>();
-  readonly #stale = new WeakSet<CachedNode>();
-  readonly #schedule = new RetrySchedule<CachedNode>((cached) => this.refresh(cached));
+export type FactContext = Pick<Context, "policy" | "aws" | "clock" | "retries">;
 
-  constructor(context: Context, onFacts: (cached: CachedNode) => void) {
+export class FactCache {
+  /** Every reading starts at once, because the AWS layer batches and paces the calls. */
+  readonly queue: WorkQueue<CachedNode>;
+  readonly #context: FactContext;
+  readonly #onFacts: (cached: CachedNode) => void;
+  readonly #carriedOver = new WeakMap<CachedNode, Facts>();
+  readonly #reading = new Set<CachedNode>();
+  readonly #onRead = new Map<CachedNode, () => void>();
+  /** Nodes whose last reading found no instance, so that their facts are an earlier reading's. */
+  readonly #stale = new WeakSet<CachedNode>();
+  /** Nodes whose tags may have changed since their latest reading began. */
+  readonly #expired = new WeakSet<CachedNode>();
+
+  constructor(context: FactContext, onFacts: (cached: CachedNode) => void) {
     this.#context = context;
     this.#onFacts = onFacts;
-  }
-
-  get isIdle(): boolean {
-    return this.#loading.size === 0 && this.#schedule.size === 0;
-  }
-
-  get loading(): number {
-    return this.#loading.size;
+    this.queue = new WorkQueue({
+      concurrency: Infinity,
+      clock: context.clock,
+      // A denial that leaves no gap, such as that of a right which only EC2 tags need, waits for the next resync.
+      retries: (error, failures) =>
+        !(error instanceof OptionalFailure) && context.retries(error, failures),
+      work: (cached) => this.#read(cached),
+    });
   }
 
   isLoading(cached: CachedNode): boolean {
-    return this.#loading.has(cached);
+    return this.#reading.has(cached) || this.queue.isWaiting(cached);
   }
 
-  /** Whether the node's facts are known to be out of date. */
   isStale(cached: CachedNode): boolean {
     return this.#stale.has(cached);
+  }
+
+  /** Whether the facts can say whose an EC2 tag is, which a write of tags depends on. */
+  isFresh(cached: CachedNode): boolean {
+    return !this.isLoading(cached) && !this.#stale.has(cached) && !this.#expired.has(cached);
+  }
+
+  /** Counts the facts, and any reading that is under way, as too old for a write of tags. */
+  expire(cached: CachedNode): void {
+    this.#expired.add(cached);
   }
 
   /** Whether the node must wait for its first reading, which this starts. */
@@ -51,95 +70,100 @@ export class FactCache {
   }
 
   refresh(cached: CachedNode): void {
-    const { policy, aws } = this.#context;
-    const { node, facts } = cached;
-    if (this.#loading.has(cached)) return;
-    if (typeof node.instance === "string" || !this.#hasFacts(cached)) {
-      cached.facts = undefined;
-      return this.forget(cached);
+    if (!this.isLoading(cached)) this.queue.addNow(cached);
+  }
+
+  /** Waits until `isFresh`. Gives false if AWS does not answer; the next good reading brings a new plan. */
+  async freshen(cached: CachedNode): Promise<boolean> {
+    while (!this.isFresh(cached)) {
+      if (!this.#hasFacts(cached) || (this.isStale(cached) && !this.isLoading(cached)))
+        return false;
+      this.refresh(cached);
+      if (!this.isLoading(cached)) return false;
+      await new Promise<void>((resolve) => this.#onRead.set(cached, resolve));
     }
-    this.#schedule.cancel(cached);
-    this.#loading.add(cached);
-    void this.#load(cached, {
-      policy,
-      lookups: aws,
-      subject: { ...node.instance, urgent: cached.isJoining || isGated(policy, node) },
-      attached: attachedKinds(policy, node),
-      isOnDemand: facts?.instance?.hasSpotRequest === false,
-    });
+    return true;
   }
 
-  /** Reads the node again, and counts what we have as stale until then. */
-  invalidate(cached: CachedNode): void {
-    this.#stale.add(cached);
-    this.refresh(cached);
-  }
-
-  /** Reads the node again after a backoff. */
-  retry(cached: CachedNode, failures: number): void {
-    if (mayRetry(this.#context, failures)) this.#schedule.add(cached, failures - 1);
+  /** The facts were trimmed to what the last policy read, so they serve only if the next reading fails. */
+  policyChanged(cached: CachedNode, previous: Policy): void {
+    const last = cached.facts ?? this.#carriedOver.get(cached);
+    if (last) this.#carriedOver.set(cached, carryOver(last, previous, this.#context.policy));
+    cached.facts = undefined;
   }
 
   forget(cached: CachedNode): void {
-    this.#schedule.cancel(cached);
-    this.failures.delete(cached);
+    this.queue.forget(cached);
+    this.#finishReading(cached);
+  }
+
+  stop(): void {
+    this.queue.stop();
+    for (const cached of this.#onRead.keys()) this.#finishReading(cached);
+  }
+
+  #finishReading(cached: CachedNode): void {
+    this.#reading.delete(cached);
+    this.#onRead.get(cached)?.();
+    this.#onRead.delete(cached);
   }
 
   #hasFacts({ node, isGone }: CachedNode): boolean {
     return !isGone && typeof node.instance !== "string" && isManaged(this.#context.policy, node);
   }
 
-  async #load(cached: CachedNode, request: Request): Promise<void> {
-    const facts = await gatherFacts(request);
-    // The last reading stays good for repairs while AWS is down.
-    const keepsOld = !facts.instance && cached.facts?.instance !== undefined;
-    if (keepsOld) this.#stale.add(cached);
-    else this.#stale.delete(cached);
-    const isWanted = !keepsOld && this.#isCurrent(cached, request);
-    const error = isWanted ? await this.#complete(cached, request, facts) : undefined;
-
-    this.#loading.delete(cached);
-    if (!this.#isCurrent(cached, request)) return this.refresh(cached);
-    if ((facts.gap && facts.gap.reason !== "instance-gone") || error) {
-      const failures = (this.failures.get(cached) ?? 0) + 1;
-      this.failures.set(cached, failures);
-      // A right that only EC2 tags need can wait for the next resync.
-      if (facts.gap || kindOf(error) !== "denied") this.retry(cached, failures);
-    } else {
-      this.failures.delete(cached);
-      this.#rereadIfYoung(cached);
+  async #read(cached: CachedNode): Promise<void> {
+    const { policy, aws } = this.#context;
+    if (!this.#hasFacts(cached)) {
+      cached.facts = undefined;
+      return this.#finishReading(cached);
     }
+    const isCurrent = (): boolean => policy === this.#context.policy;
+    this.#reading.add(cached);
+    this.#expired.delete(cached);
+    const facts = await readFacts(policy, aws, cached.node, {
+      urgent: cached.isJoining || isGated(policy, cached.node),
+      isOnDemand: cached.facts?.instance?.hasSpotRequest === false,
+      // Labels do not wait for volumes and interfaces. Most resyncs bring no news for them.
+      onInstance: (early) => {
+        const { attached: _, ...before } = cached.facts ?? {};
+        if (isCurrent() && !isDeepStrictEqual(early, before)) this.#store(cached, early);
+      },
+    });
+    if (cached.isGone) return;
+    if (!isCurrent()) return this.#read(cached);
+
+    this.#finishReading(cached);
+    this.#store(cached, facts);
+    const { gap, error } = facts;
+    if (gap && gap.reason !== "instance-gone")
+      throw error ?? new CallError(gap.message, { isTransient: true });
+    if (error) throw isTransient(error) ? error : new OptionalFailure(error);
+    this.#rereadIfYoung(cached);
   }
 
-  /** Stores a reading, then adds its volumes and interfaces. Gives the error if that fails. */
-  async #complete(cached: CachedNode, request: Request, facts: Facts): Promise<unknown> {
-    if (!facts.instance || request.attached.length === 0) return this.#store(cached, facts);
-    // Most resyncs bring no news, and then one plan at the end of the reading is enough.
-    const { attached: _, ...before } = cached.facts ?? {};
-    if (isDeepStrictEqual(facts, before)) cached.facts = facts;
-    else this.#store(cached, facts);
-
-    const { attached, error } = await gatherAttached(request, facts.instance);
-    if (this.#isCurrent(cached, request)) this.#store(cached, { ...cached.facts, attached });
-    return error;
-  }
-
-  #isCurrent({ isGone }: CachedNode, { policy }: Request): boolean {
-    return policy === this.#context.policy && !isGone;
-  }
-
+  /** The last reading stays good for repairs while AWS is down, even across a reload. */
   #store(cached: CachedNode, facts: Facts): void {
-    cached.facts = facts;
+    const last = cached.facts ?? this.#carriedOver.get(cached);
+    const isStale = !facts.instance && last?.instance !== undefined;
+    if (isStale) this.#stale.add(cached);
+    else this.#stale.delete(cached);
+    this.#carriedOver.delete(cached);
+    cached.facts = isStale ? last : facts;
     this.#onFacts(cached);
   }
 
   #rereadIfYoung(cached: CachedNode): void {
-    const { policy, once } = this.#context;
-    const { tags, cluster, instance } = policy.needs.reads;
-    const readsTags = tags ?? cluster ?? (instance === "all" || instance?.has("Tags"));
-    const age = Date.now() - (cached.node.createdAt ?? 0);
+    const { policy, clock } = this.#context;
+    const age = clock.now() - (cached.node.createdAt ?? 0);
     const next = REREAD_AGES_MS.find((due) => due > age + REREAD_STEP_MS);
-    if (once || !readsTags || next === undefined || this.#schedule.has(cached)) return;
-    this.#schedule.addAt(cached, performance.now() + next - age, REREAD_STEP_MS);
+    if (next !== undefined && dependsOnInstanceTags(policy))
+      this.queue.addAfter(cached, next - age, REREAD_STEP_MS);
+  }
+}
+
+class OptionalFailure extends Error {
+  constructor(cause: unknown) {
+    super(messageOf(cause), { cause });
   }
 }

@@ -1,12 +1,14 @@
 /** Prometheus metrics. None has a label for the node, so their number does not grow with the fleet. */
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { AdmissionOutcome, CallOutcome, Meter } from "../base/meter.ts";
-import { isGated } from "../model/node-state.ts";
+import { isGated, isManaged } from "../model/node-state.ts";
 import { REASONS } from "../model/reasons.ts";
 import type { Controller } from "./controller.ts";
 import { STATES } from "./node-cache.ts";
 
 const PREFIX = "eks_node_labeler_";
+/** Keys can come from tags, so their number is limited here. */
+const MAX_HELD_KEYS = 100;
 const SECONDS = [0.05, 0.1, 0.2, 0.3, 0.5, 1, 2, 5, 15, 60, 300];
 
 type Sample = [labels: Record<string, string>, value: number];
@@ -99,6 +101,28 @@ export class Metrics implements Meter {
         ],
       ],
     );
+    this.#gauge(
+      "unmanaged_gated_nodes",
+      "Nodes outside node_selector that have the gate taint.",
+      [],
+      () => [
+        [
+          {},
+          [...nodes.all()].filter(
+            ({ node }) => !isManaged(context.policy, node) && isGated(context.policy, node),
+          ).length,
+        ],
+      ],
+    );
+    this.#gauge(
+      "held_changes",
+      "Nodes on which the brake holds a change to this key.",
+      ["target", "key"],
+      () =>
+        (context.leadership.isLeader ? controller.reporter.holds : [])
+          .slice(0, MAX_HELD_KEYS)
+          .map(({ target, key, nodes: waiting }) => [{ target, key }, waiting.length]),
+    );
     this.#gauge("pin_shortfall", "Eligible holders that a pin lacks.", ["pin"], () =>
       [...pins.plans].map(([pin, { shortfall }]) => [{ pin }, shortfall]),
     );
@@ -116,7 +140,7 @@ export class Metrics implements Meter {
       "ec2_tags_failing_nodes",
       "Nodes for which a tag write has failed and not yet succeeded.",
       [],
-      () => [[{}, context.leadership.isLeader ? controller.failingTagWrites : 0]],
+      () => [[{}, context.leadership.isLeader ? controller.tags.queue.failures.size : 0]],
     );
     this.#gauge(
       "last_sync_timestamp_seconds",
@@ -127,12 +151,20 @@ export class Metrics implements Meter {
         [{ source: "aws" }, lastGoodAwsRead() / 1000],
       ],
     );
-    this.#gauge("resync_interval_seconds", "The config's resync_interval.", [], () => [
-      [{}, context.policy.resyncMs / 1000],
+    this.#gauge("resync_interval_seconds", "How often AWS is read again.", [], () => [
+      [{}, controller.resyncMs / 1000],
     ]);
-    this.#gauge("config_errors", "1 while the config file is refused or has typos.", [], () => [
-      [{}, Number(this.#hasConfigErrors)],
-    ]);
+    this.#gauge(
+      "config_errors",
+      "1 while the config file is refused, lost or has typos.",
+      [],
+      () => [
+        [
+          {},
+          Number(this.#hasConfigErrors || (nodes.hasEverSynced && context.isConfigLost === true)),
+        ],
+      ],
+    );
     this.#gauge("leader", "1 on the replica that may write.", [], () => [
       [{}, Number(context.leadership.isLeader)],
     ]);

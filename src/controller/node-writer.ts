@@ -1,12 +1,25 @@
 /** The only place where the controller writes to a node. */
+import { Conflict } from "../base/retry.ts";
 import { checkLeadership } from "../kube/lease.ts";
 import { getNode, patchNode, type Conditions } from "../kube/nodes.ts";
-import { describeChanges, type Change } from "../model/changes.ts";
+import { describeChanges, valueOn, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Skip } from "../model/outcome.ts";
 import type { Context } from "./context.ts";
-import type { NodeCache, CachedNode } from "./node-cache.ts";
+import type { CachedNode, NodeCache } from "./node-cache.ts";
 import { RevertTracker } from "./revert-tracker.ts";
+
+/** The API server accepted a patch, but a mutating webhook or policy undid part of it. */
+export class WriteDropped extends Error {
+  readonly changes: readonly Change[];
+
+  constructor(changes: readonly Change[]) {
+    super(
+      `the API server accepted the patch, but admission undid ${describeChanges(changes).join(", ")}`,
+    );
+    this.changes = changes;
+  }
+}
 
 export class NodeWriter {
   readonly #context: Context;
@@ -19,16 +32,16 @@ export class NodeWriter {
     this.#nodes = nodes;
   }
 
-  /** How long to hold back changes that another writer keeps reverting. */
+  /** How long to put off changes that another writer keeps reverting. */
   backoffMs(cached: CachedNode, changes: readonly Change[]): number {
-    const waitMs = this.#reverts.get(cached)?.waitMs(changes, performance.now()) ?? 0;
+    const waitMs = this.#reverts.get(cached)?.waitMs(changes, this.#context.clock.monotonic()) ?? 0;
     if (waitMs > 0) this.#context.meter?.conflict("contested");
     return waitMs;
   }
 
   contested(cached: CachedNode): Skip[] {
     const message = "another writer keeps reverting it, so it is repaired with backoff";
-    const changes = this.#reverts.get(cached)?.contested(performance.now()) ?? [];
+    const changes = this.#reverts.get(cached)?.contested(this.#context.clock.monotonic()) ?? [];
     return changes.map(({ target, key, rule }) => ({
       target,
       key,
@@ -38,41 +51,48 @@ export class NodeWriter {
     }));
   }
 
-  /** Gives false if the node is no longer as `planned`. Our copy is then up to date, to plan again. */
+  /** Throws `Conflict` if the node is no longer as `planned`, after bringing our copy up to date. */
   async write(
     cached: CachedNode,
     planned: NodeView,
     changes: readonly Change[],
     conditions: Conditions,
-  ): Promise<boolean> {
-    const { kube, leadership, log, meter, dryRun } = this.#context;
+  ): Promise<void> {
+    const { kube, leadership, log, meter, dryRun, clock } = this.#context;
     const entry = { node: planned.name, changes: describeChanges(changes) };
     if (dryRun) {
       log.info(entry, "would update node");
-      this.#nodes.pretend(cached, changes);
-      return true;
+      return this.#nodes.pretend(cached, changes);
     }
 
     const guard = (): void => checkLeadership(leadership);
-    const version = await patchNode(kube, planned, changes, {
+    const stored = await patchNode(kube, planned, changes, {
       guard,
       signal: leadership.term,
       ...conditions,
     });
-    if (version === undefined) {
+    if (!stored) {
       meter?.conflict("stale");
-      const fresh = await getNode(kube, planned.name);
-      if (fresh) this.#nodes.upsert(fresh);
-      else this.#nodes.drop(cached);
-      return false;
+      await this.#reread(cached);
+      throw new Conflict("the node keeps changing between our read and our write");
     }
+    const dropped = changes.filter((change) => valueOn(stored, change) !== change.after);
+    if (dropped.length > 0) {
+      await this.#reread(cached);
+      throw new WriteDropped(dropped);
+    }
+    this.#nodes.written(cached, changes, stored.resourceVersion);
     log.info(entry, "updated node");
-    this.#nodes.written(cached, changes, version);
     const reverts = this.#reverts.has(cached)
       ? (this.#reverts.get(cached) ?? new RevertTracker())
       : null;
-    reverts?.record(changes, performance.now());
+    reverts?.record(changes, clock.monotonic());
     this.#reverts.set(cached, reverts);
-    return true;
+  }
+
+  async #reread(cached: CachedNode): Promise<void> {
+    const fresh = await getNode(this.#context.kube, cached.node.name);
+    if (fresh) this.#nodes.watched(fresh, false);
+    else this.#nodes.drop(cached);
   }
 }

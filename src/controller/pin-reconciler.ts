@@ -1,11 +1,11 @@
 /** Makes each pin's moves one at a time, removals first, so that there are never too many holders. */
 import { messageOf } from "../base/errors.ts";
-import { RetrySchedule } from "../base/retry-schedule.ts";
-import { isTransient, retryAfterOf } from "../base/retry.ts";
+import { Conflict, isTransient } from "../base/retry.ts";
 import { WorkQueue } from "../base/work-queue.ts";
 import { isGated } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Pin } from "../model/pin.ts";
+import { applyPinBrake } from "../plan/pin-brake.ts";
 import {
   hasLabel,
   isRecorded,
@@ -16,52 +16,75 @@ import {
   type PinMove,
   type PinPlan,
 } from "../plan/pins.ts";
-import { mayRetry, type Context } from "./context.ts";
+import type { Brake } from "./brake.ts";
+import type { Context } from "./context.ts";
 import type { NodeCache, CachedNode } from "./node-cache.ts";
 import type { NodeWriter } from "./node-writer.ts";
+import type { Reporter } from "./reporter.ts";
 import { VolumeClaimPoller } from "./volume-claim-poller.ts";
 
 const CONCURRENCY = 4;
-const REPLANS_BEFORE_BACKOFF = 8;
 // A pin waits this long for labels that it reads, and no longer: it must not depend on AWS.
 const SETTLING_MS = 10_000;
-const RECHECK_STEP_MS = 40;
-// A node's clock can be far ahead, and a timer set for more than 24 days fires at once.
-const MAX_RECHECK_MS = 3_600_000;
+const OVERTAKEN = "nodes keep changing between our read and our write";
+/** A hold also ends by the passing of time. */
+const RECOUNT_MS = 30_000;
+
+export interface Parts {
+  nodes: NodeCache;
+  writer: NodeWriter;
+  reporter: Reporter;
+  brake: Brake;
+}
 
 export class PinReconciler {
   readonly claims: VolumeClaimPoller;
   /** By key, as last planned. */
   readonly plans = new Map<string, Pick<PinPlan, "shortfall" | "skips">>();
-  readonly failures = new Map<string, number>();
-  /** One pass decides pins last, on nodes that have all their labels. */
-  isPaused: boolean;
+  readonly queue: WorkQueue<string>;
   readonly #context: Context;
   readonly #nodes: NodeCache;
-  readonly #writer: NodeWriter;
-  readonly #queue = new WorkQueue<string>(CONCURRENCY, (key) => this.#attempt(key));
-  readonly #retries = new RetrySchedule<string>((key) => this.#wake(key));
-  readonly #rechecks = new RetrySchedule<string>((key) => this.#wake(key));
+  readonly #parts: Parts;
+  /** Pins that have needed no disruptive move under this config. A label too many is then drift. */
+  readonly #inOrder = new Set<string>();
+  #isStarted = false;
   /** An addition that got no answer may have landed, or may yet. Nothing moves until we know. */
   readonly #unconfirmed = new Map<string, { pin: Pin; move: PinMove }>();
   /** Pins whose label someone else has set since the plan, which then has one addition too many. */
   readonly #overtaken = new Set<string>();
 
-  constructor(context: Context, nodes: NodeCache, writer: NodeWriter) {
+  constructor(context: Context, parts: Parts) {
     this.#context = context;
-    this.#nodes = nodes;
-    this.#writer = writer;
+    this.#nodes = parts.nodes;
+    this.#parts = parts;
     this.claims = new VolumeClaimPoller(context, () => this.wakeAll());
-    this.isPaused = context.once;
+    this.queue = new WorkQueue({
+      concurrency: CONCURRENCY,
+      clock: context.clock,
+      retries: context.retries,
+      work: (key) => this.#reconcile(key),
+      onFailure: (pin, { error }) =>
+        context.log.warn({ pin, error: messageOf(error) }, "cannot move a pin"),
+    });
   }
 
-  get isIdle(): boolean {
-    return this.#queue.size === 0 && this.#retries.size === 0;
+  start(): void {
+    this.#isStarted = true;
+    this.wakeAll();
+  }
+
+  policyChanged(): void {
+    this.#inOrder.clear();
+    this.wakeAll();
   }
 
   wakeAll(): void {
     const keys = this.#context.policy.pins.map(({ key }) => key);
-    for (const key of this.plans.keys()) if (!keys.includes(key)) this.plans.delete(key);
+    for (const key of this.plans.keys()) {
+      if (keys.includes(key)) continue;
+      this.plans.delete(key);
+      this.#parts.reporter.setHolds(`pin ${key}`, []);
+    }
     for (const key of keys) this.#wake(key);
   }
 
@@ -79,35 +102,11 @@ export class PinReconciler {
     }
   }
 
-  stop(): void {
-    this.#queue.stop();
-    this.#retries.clear();
-    this.#rechecks.clear();
-  }
-
   #wake(key: string): void {
-    if (this.#nodes.isSynced && !this.isPaused && !this.#retries.has(key))
-      this.#queue.add(key, false);
+    if (this.#nodes.isSynced && this.#isStarted) this.queue.add(key);
   }
 
-  async #attempt(key: string): Promise<void> {
-    try {
-      for (let replans = 0; !(await this.#reconcile(key)); replans++) {
-        if (replans === REPLANS_BEFORE_BACKOFF)
-          throw new Error("nodes keep changing between our read and our write");
-      }
-      this.failures.delete(key);
-    } catch (error) {
-      const failures = (this.failures.get(key) ?? 0) + 1;
-      this.failures.set(key, failures);
-      this.#context.log.warn({ pin: key, error: messageOf(error) }, "cannot move a pin");
-      if (mayRetry(this.#context, failures))
-        this.#retries.add(key, failures - 1, retryAfterOf(error));
-    }
-  }
-
-  /** Gives false where a node changed under a write. */
-  async #reconcile(key: string): Promise<boolean> {
+  async #reconcile(key: string): Promise<void> {
     const { policy, leadership } = this.#context;
     const pin = policy.pins.find((each) => each.key === key);
     // A new term starts from a fresh list, which shows what landed.
@@ -116,43 +115,42 @@ export class PinReconciler {
     if (unconfirmed) await this.#make(unconfirmed.pin, unconfirmed.move);
 
     const plan = pin && this.#nodes.isSynced ? this.#plan(pin) : undefined;
-    if (!plan || !leadership.isLeader) return true;
-    for (const { node, holds } of plan.moves) {
+    if (!plan || !leadership.isLeader) return;
+    for (const move of plan.moves) {
+      const { node, holds } = move;
       const cached = this.#nodes.get(node.name);
-      if (!cached || policy !== this.#context.policy || !this.#nodes.isSynced) return false;
-      if (holds && this.#overtaken.has(key)) return false;
-      const backoffMs = this.#writer.backoffMs(
-        cached,
-        pinChanges(policy, plan.pin, { node, holds }),
-      );
+      const isOutOfDate =
+        policy !== this.#context.policy ||
+        !this.#nodes.isSynced ||
+        (holds && this.#overtaken.has(key));
+      if (!cached || isOutOfDate) throw new Conflict(OVERTAKEN);
+      const backoffMs = this.#parts.writer.backoffMs(cached, pinChanges(policy, plan.pin, move));
       if (backoffMs > 0) {
         this.#context.log.warn(
           { node: node.name, key, reason: "contested" },
           "another writer keeps reverting a pin",
         );
-        this.#recheckIn(key, backoffMs);
-        return true;
+        return this.queue.addAfter(key, backoffMs);
       }
-      if (!(await this.#make(plan.pin, { node, holds }))) return false;
+      await this.#make(plan.pin, move);
     }
-    return true;
   }
 
   #plan(pin: Pin): PinPlan | undefined {
-    const { policy, log, once } = this.#context;
+    const { policy, log, clock, leadership } = this.#context;
     const claim = pin.claim === undefined ? undefined : this.claims.zonesOf(pin.claim);
     if (pin.claim !== undefined && !claim) return undefined;
-    const now = Date.now();
+    const now = clock.now();
     const readsWritten = readsWrittenLabel(policy, pin);
     const isSettling = ({ state, firstSeen, node }: CachedNode): boolean =>
       state === "pending" &&
       now - firstSeen < SETTLING_MS &&
       (readsWritten || isGated(policy, node));
     const all = [...this.#nodes.all()];
-    const settling = once ? [] : all.filter(isSettling);
+    const settling = all.filter(isSettling);
     // At start, choosing among the first few nodes to be ready would make the choice a matter of luck.
     if (settling.some(({ isJoining }) => !isJoining)) {
-      this.#recheckIn(pin.key, 250);
+      this.queue.addAfter(pin.key, 250);
       return undefined;
     }
 
@@ -160,17 +158,32 @@ export class PinReconciler {
     const unknown = new Set(readsWritten ? all.filter(mayLackLabels).map(({ node }) => node) : []);
     const nodes = all.map(({ node }) => node);
     this.#overtaken.delete(pin.key);
-    const plan = planPin(policy, pin, {
+    const wanted = planPin(policy, pin, {
       nodes,
       claim,
       now,
       isUnsettled: (node) => unsettled.has(node),
       isUnknown: (node) => unknown.has(node),
     });
-    if (plan.shortfall > 0 && unsettled.size > 0) this.#recheckIn(pin.key, 50);
-    else if (plan.recheckAt !== undefined) this.#recheckIn(pin.key, plan.recheckAt - now);
+    const { brake, reporter } = this.#parts;
+    const plan = applyPinBrake(policy, wanted, {
+      nodes,
+      now,
+      wasInService: ({ name }) => this.#nodes.get(name)?.wasInService ?? false,
+      wasInOrder: this.#inOrder.has(pin.key),
+    });
+    if (!plan.isDisruptive) this.#inOrder.add(pin.key);
+    else if (brake.newConfigMs > 0) {
+      this.queue.addAfter(pin.key, brake.newConfigMs);
+      return undefined;
+    }
+    if (leadership.isLeader) reporter.setHolds(`pin ${pin.key}`, plan.hold ? [plan.hold] : []);
+    if (plan.hold) this.queue.addAfter(pin.key, RECOUNT_MS);
 
-    const [skip] = plan.skips;
+    if (plan.shortfall > 0 && unsettled.size > 0) this.queue.addAfter(pin.key, 50);
+    else if (plan.recheckAt !== undefined) this.queue.addAfter(pin.key, plan.recheckAt - now);
+
+    const [skip] = wanted.skips;
     if (skip && skip.message !== this.plans.get(pin.key)?.skips[0]?.message) {
       log.warn({ pin: pin.key, shortfall: plan.shortfall, ...skip }, "a pin is short of holders");
     }
@@ -178,24 +191,18 @@ export class PinReconciler {
     return plan;
   }
 
-  #recheckIn(key: string, ms: number): void {
-    if (this.#context.once) return;
-    const due = performance.now() + Math.min(ms, MAX_RECHECK_MS) + RECHECK_STEP_MS / 4;
-    this.#rechecks.addAt(key, due, RECHECK_STEP_MS);
-  }
-
-  async #make(pin: Pin, move: PinMove): Promise<boolean> {
+  async #make(pin: Pin, move: PinMove): Promise<void> {
     const cached = this.#nodes.get(move.node.name);
     const wasUnconfirmed = this.#unconfirmed.delete(pin.key);
-    if (cached?.node.uid !== move.node.uid) return false;
+    if (cached?.node.uid !== move.node.uid) throw new Conflict(OVERTAKEN);
     // The fleet updates a view's version in place, and a retry must name the same one.
     const node = { ...move.node };
     try {
-      return await this.#writer.write(cached, node, pinChanges(this.#context.policy, pin, move), {
+      await this.#parts.writer.write(cached, node, pinChanges(this.#context.policy, pin, move), {
         exactVersion: move.holds,
       });
     } catch (error) {
-      if (move.holds && (wasUnconfirmed || isTransient(error)))
+      if (move.holds && !(error instanceof Conflict) && (wasUnconfirmed || isTransient(error)))
         this.#unconfirmed.set(pin.key, { pin, move: { ...move, node } });
       throw error;
     }

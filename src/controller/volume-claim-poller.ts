@@ -1,17 +1,16 @@
 /** Follows the zones of the claims that pins name. Polling needs only `get` on those very claims. */
-import { backoffMs } from "../base/backoff.ts";
 import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
-import { isTransient } from "../base/retry.ts";
+import { retry } from "../base/retry.ts";
 import { readClaimZones } from "../kube/volume-claims.ts";
 import type { ClaimZones } from "../plan/pins.ts";
-import { mayRetry, type Context } from "./context.ts";
+import type { Context } from "./context.ts";
 
 const POLL_MS = 2_000;
 
 export class VolumeClaimPoller {
   /** Claims whose last reading failed. */
-  readonly failing = new Set<string>();
+  readonly failures = new Map<string, { error: unknown }>();
   readonly #context: Context;
   readonly #onChange: () => void;
   readonly #zones = new Map<string, ClaimZones>();
@@ -33,25 +32,20 @@ export class VolumeClaimPoller {
 
   async refresh(): Promise<void> {
     const claims = new Set(this.#context.policy.pins.flatMap(({ claim }) => claim ?? []));
-    for (const known of [this.#zones, this.failing])
+    for (const known of [this.#zones, this.failures])
       for (const claim of known.keys()) if (!claims.has(claim)) known.delete(claim);
     await Promise.all([...claims].map((claim) => this.#read(claim)));
   }
 
-  async #read(claim: string, failures = 0): Promise<void> {
+  async #read(claim: string): Promise<void> {
     let zones: ClaimZones;
     try {
-      zones = await readClaimZones(this.#context.kube, claim);
-      this.failing.delete(claim);
+      zones = await retry(() => readClaimZones(this.#context.kube, claim));
+      this.failures.delete(claim);
     } catch (error) {
-      // One pass has no next poll.
-      if (this.#context.once && isTransient(error) && mayRetry(this.#context, failures + 1)) {
-        await pause(backoffMs(failures));
-        return this.#read(claim, failures + 1);
-      }
-      if (!this.failing.has(claim))
+      if (!this.failures.has(claim))
         this.#context.log.warn({ claim, error: messageOf(error) }, "cannot read a pin's claim");
-      this.failing.add(claim);
+      this.failures.set(claim, { error });
       // A volume does not move, so the zone that we last saw still holds.
       zones = this.#zones.get(claim) ?? { waiting: messageOf(error) };
     }

@@ -3,10 +3,12 @@ import http, { type IncomingMessage } from "node:http";
 import https, { type RequestOptions } from "node:https";
 import { createSecureContext } from "node:tls";
 import { urlToHttpOptions } from "node:url";
+import { systemClock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Meter } from "../base/meter.ts";
 import { CallError, retry } from "../base/retry.ts";
 import { VERSION } from "../base/version.ts";
+import { ConcurrencyLimit } from "./concurrency-limit.ts";
 import { findTarget, type TargetOptions } from "./find-target.ts";
 import type { Target } from "./target.ts";
 
@@ -27,6 +29,10 @@ export interface Request {
   /** How long the server may stay silent. */
   timeoutMs?: number;
   signal?: AbortSignal;
+  /** The right is optional, so a denial is no fault for the metrics to count. */
+  isOptional?: boolean;
+  /** Goes ahead of other requests while the API server throttles us. */
+  isVital?: boolean;
   /** Runs at the last moment before sending, and may throw to call the request off. */
   guard?: () => void;
 }
@@ -59,6 +65,7 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
 export class KubeClient {
   readonly #target: Target;
   readonly #meter: Meter | undefined;
+  readonly #concurrency = new ConcurrencyLimit(systemClock);
   #agent: { instance: http.Agent; identity: string } | undefined;
   #session: Promise<RequestOptions> | undefined;
   #sessionEnds = 0;
@@ -112,19 +119,25 @@ export class KubeClient {
   async open(request: Request, isRetry = false): Promise<IncomingMessage> {
     const session = this.#currentSession();
     const options = await session;
-    request.guard?.();
-    const response = await this.#send(options, request).catch((error: unknown) => {
-      this.#meter?.apiCall("kubernetes", request.action, "error");
-      throw new CallError(`cannot ${request.action} at ${this.server}: ${messageOf(error)}`, {
-        isTransient: !UNTRUSTED_SERVER.test(messageOf(error)),
-        cause: error,
+    const release = await this.#concurrency.acquire(request.isVital ?? false);
+    let response: IncomingMessage | undefined;
+    try {
+      request.guard?.();
+      response = await this.#send(options, request).catch((error: unknown) => {
+        this.#meter?.apiCall("kubernetes", request.action, "error");
+        throw new CallError(`cannot ${request.action} at ${this.server}: ${messageOf(error)}`, {
+          isTransient: !UNTRUSTED_SERVER.test(messageOf(error)),
+          cause: error,
+        });
       });
-    });
+    } finally {
+      release(response?.statusCode === 429);
+    }
     const code = response.statusCode ?? 0;
     const outcome =
       code === 429
         ? "throttled"
-        : code === 401 || code === 403
+        : code === 401 || (code === 403 && !request.isOptional)
           ? "denied"
           : code >= 500
             ? "error"
@@ -228,7 +241,7 @@ export class KubeClient {
         this.#target.server.protocol === "http:"
           ? new http.Agent(pooling)
           : new https.Agent({ ...pooling, secureContext: createSecureContext(tls) });
-      // It has one destination, and would otherwise spell out a name for it three times a request.
+      // Agent.getName() builds a pool key on each request. We have one host, so return a constant.
       instance.getName = (): string => "api";
       this.#agent = { instance, identity };
     }

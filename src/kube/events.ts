@@ -1,34 +1,40 @@
 /** Events on nodes. They are a courtesy: rate-limited, never retried, and never in the way. */
+import type { Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
+import { TokenBucket } from "../base/token-bucket.ts";
 import type { NodeView } from "../model/node.ts";
 import { hasCode, type KubeClient } from "./client.ts";
 import { checkLeadership, type Leadership } from "./lease.ts";
 
-const BURST = 25;
-const PER_SECOND = 1;
+const RATE = { burst: 25, refillMs: 1_000 };
 const MAX_MESSAGE_LENGTH = 1000;
 const RETRY_AFTER_DENIAL_MS = 10 * 60_000;
 
-export class EventRecorder {
-  readonly #client: KubeClient;
-  readonly #leadership: Leadership;
-  readonly #log: Logger;
-  readonly #inFlight = new Set<Promise<unknown>>();
-  /** The bucket is empty at this time. */
-  #emptyAt = -Infinity;
-  #deniedAt: number | undefined;
+export interface EventContext {
+  kube: KubeClient;
+  leadership: Leadership;
+  log: Logger;
+  clock: Clock;
+}
 
-  constructor(client: KubeClient, leadership: Leadership, log: Logger) {
-    this.#client = client;
-    this.#leadership = leadership;
-    this.#log = log;
+export class EventRecorder {
+  readonly #context: EventContext;
+  readonly #inFlight = new Set<Promise<unknown>>();
+  readonly #ofNodes = new TokenBucket(RATE);
+  readonly #ofFleet = new TokenBucket(RATE);
+  #deniedAt = -Infinity;
+
+  constructor(context: EventContext) {
+    this.#context = context;
   }
 
   /** `code` is one of our reason codes; Events spell it in CamelCase. */
-  warn(node: NodeView, code: string, message: string): void {
-    if (!this.#takeToken()) return;
-    const now = new Date().toISOString();
+  warn(node: NodeView, code: string, message: string, isForFleet: boolean): void {
+    const { kube, leadership, clock } = this.#context;
+    if (clock.monotonic() - this.#deniedAt < RETRY_AFTER_DENIAL_MS) return;
+    if ((isForFleet ? this.#ofFleet : this.#ofNodes).take(clock.monotonic()) > 0) return;
+    const now = new Date(clock.now()).toISOString();
     const body = {
       metadata: { generateName: `${node.name.slice(0, 200).replace(/[-.]+$/, "")}-` },
       involvedObject: { apiVersion: "v1", kind: "Node", name: node.name, uid: node.uid },
@@ -40,16 +46,16 @@ export class EventRecorder {
       lastTimestamp: now,
       count: 1,
     };
-    const guard = (): void => checkLeadership(this.#leadership);
+    const guard = (): void => checkLeadership(leadership);
     // A node has no namespace, and the API server wants its Events in this one.
-    const sent: Promise<unknown> = this.#client
+    const sent: Promise<unknown> = kube
       .json({
         action: "create events",
         method: "POST",
         path: "/api/v1/namespaces/default/events",
         body,
         guard,
-        signal: this.#leadership.term,
+        signal: leadership.term,
       })
       .catch((error: unknown) => this.#failed(error))
       .finally(() => this.#inFlight.delete(sent));
@@ -60,21 +66,12 @@ export class EventRecorder {
     await Promise.all(this.#inFlight);
   }
 
-  #takeToken(): boolean {
-    const now = performance.now();
-    if (this.#deniedAt !== undefined && now - this.#deniedAt < RETRY_AFTER_DENIAL_MS) return false;
-    const interval = 1000 / PER_SECOND;
-    const emptyAt = Math.max(this.#emptyAt, now - BURST * interval) + interval;
-    if (emptyAt > now) return false;
-    this.#emptyAt = emptyAt;
-    return true;
-  }
-
   #failed(error: unknown): void {
+    const { log, clock } = this.#context;
     if (!hasCode(error, 403))
-      return this.#log.debug({ error: messageOf(error) }, "cannot record an Event");
-    if (this.#deniedAt === undefined)
-      this.#log.warn("the role may not create Events; skips appear only in logs and metrics");
-    this.#deniedAt = performance.now();
+      return log.debug({ error: messageOf(error) }, "cannot record an Event");
+    if (this.#deniedAt === -Infinity)
+      log.warn("the role may not create Events; skips appear only in logs and metrics");
+    this.#deniedAt = clock.monotonic();
   }
 }

@@ -1,6 +1,6 @@
-/** Lists the nodes and then watches them, for ever, through every kind of failure. */
+/** Lists the nodes and watches them, for ever, through every kind of failure. */
 import { backoffMs } from "../base/backoff.ts";
-import { pause } from "../base/clock.ts";
+import { pause, type Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { retryAfterOf } from "../base/retry.ts";
@@ -12,100 +12,123 @@ const HEALTHY_WATCH_MS = 5_000;
 
 export interface NodeSink {
   listStarted(): void;
-  upsert(node: KubeNode): void;
-  remove(node: KubeNode): void;
-  /** `names` is every node that exists. */
-  listFinished(names: ReadonlySet<string>): void;
+  /** The node is on a page of the list, which may be older than what the watch has told. */
+  listed(node: KubeNode): void;
+  /** Awaited between the pages of a list, so that the nodes in hand can be worked on first. */
+  backpressure(signal: AbortSignal): Promise<void>;
+  listFinished(): void;
+  watched(node: KubeNode, isAdded: boolean): void;
+  deleted(node: KubeNode): void;
 }
 
-/** Awaited after each page of a list, so that work on the nodes in hand can go first. */
-export type Backpressure = (isLastPage: boolean, signal: AbortSignal) => Promise<void>;
+export interface InformerContext {
+  kube: KubeClient;
+  log: Logger;
+  clock: Clock;
+}
 
 export class NodeInformer {
   /** When the API server last told us anything, by the wall clock. */
   lastContact = 0;
   /** When this loop last did anything, failing included, by the monotonic clock. */
-  lastActivity = performance.now();
-  readonly #client: KubeClient;
+  lastActivity: number;
+  readonly #context: InformerContext;
   readonly #sink: NodeSink;
-  readonly #log: Logger;
-  readonly #backpressure: Backpressure;
-  #version: string | undefined;
   #attempt = new AbortController();
+  #failures = 0;
 
-  constructor(client: KubeClient, sink: NodeSink, backpressure: Backpressure, log: Logger) {
-    this.#backpressure = backpressure;
-    this.#client = client;
+  constructor(context: InformerContext, sink: NodeSink) {
+    this.#context = context;
     this.#sink = sink;
-    this.#log = log;
+    this.lastActivity = context.clock.monotonic();
   }
 
   async run(stop: AbortSignal): Promise<void> {
     stop.addEventListener("abort", () => this.#attempt.abort());
-    let failures = 0;
     while (!stop.aborted) {
-      const { signal } = (this.#attempt = new AbortController());
-      let watchStarted = Infinity;
-      let retryAfterMs = 0;
+      const attempt = (this.#attempt = new AbortController());
       try {
-        this.#version ??= await this.list(signal);
-        watchStarted = performance.now();
-        await watchNodes(this.#client, this.#version, signal, ({ type, object }) => {
-          if (signal.aborted) return;
-          this.#version = object.metadata.resourceVersion;
-          this.#heard();
-          if (type === "DELETED") this.#sink.remove(object);
-          else if (type !== "BOOKMARK") this.#sink.upsert(object);
-        });
-        this.#heard();
+        await this.#listAndWatch(attempt.signal);
       } catch (error) {
-        if (isVersionLost(error)) this.#version = undefined;
-        if (!signal.aborted)
-          this.#log.warn({ error: messageOf(error) }, "lost the API server; trying again");
-        retryAfterMs = retryAfterOf(error);
+        if (attempt.signal.aborted) continue;
+        attempt.abort();
+        await this.#backOff(error, stop);
       }
-      this.lastActivity = performance.now();
-      if (signal.aborted) this.#version = undefined;
-      // A watch that ends at once counts as a failure even if it ends cleanly, or it would spin.
-      failures = performance.now() - watchStarted >= HEALTHY_WATCH_MS ? 0 : failures + 1;
-      if (failures > 0) await pause(Math.max(retryAfterMs, backoffMs(failures - 1)), signal);
     }
   }
 
   /** Starts again from a fresh list. */
   relist(): void {
-    this.#version = undefined;
     this.#sink.listStarted();
     this.#attempt.abort();
   }
 
-  async list(signal: AbortSignal): Promise<string> {
-    const names = new Set<string>();
-    let version = "";
+  /** Reads every page. `onVersion` is told the version of the list as soon as it is known. */
+  async list(signal: AbortSignal, onVersion?: (version: string) => void): Promise<void> {
     this.#sink.listStarted();
-    for await (const { items, metadata } of listNodes(this.#client, { signal })) {
+    for await (const { items, metadata } of listNodes(this.#context.kube, { signal })) {
       signal.throwIfAborted();
       this.#heard();
-      version = metadata.resourceVersion;
-      // Emptied, so that whole nodes do not outlive the pause.
-      for (const node of items.splice(0)) {
-        names.add(node.metadata.name);
-        this.#sink.upsert(node);
-      }
-      await this.#backpressure(!metadata.continue, signal);
+      // The page is emptied, so that whole nodes are not kept in memory during the pause.
+      for (const node of items.splice(0)) this.#sink.listed(node);
+      onVersion?.(metadata.resourceVersion);
+      if (metadata.continue) await this.#sink.backpressure(signal);
     }
     signal.throwIfAborted();
-    this.#sink.listFinished(names);
-    return version;
+    this.#sink.listFinished();
+  }
+
+  /** The watch starts after the first page, so a node that joins does not wait for the others. */
+  async #listAndWatch(signal: AbortSignal): Promise<void> {
+    let onVersion!: (version: string) => void;
+    const version = new Promise<string>((resolve) => (onVersion = resolve));
+    await Promise.all([
+      this.list(signal, onVersion),
+      version.then((from) => this.#watch(from, signal)),
+    ]);
+  }
+
+  /** Renews the watch until it is aborted. Rejects when only a new list can help. */
+  async #watch(from: string, signal: AbortSignal): Promise<void> {
+    const { kube, clock } = this.#context;
+    let version = from;
+    while (!signal.aborted) {
+      const started = clock.monotonic();
+      let failure: unknown;
+      try {
+        await watchNodes(kube, version, signal, ({ type, object }) => {
+          if (signal.aborted) return;
+          version = object.metadata.resourceVersion ?? version;
+          this.#heard();
+          if (type === "DELETED") this.#sink.deleted(object);
+          else if (type !== "BOOKMARK") this.#sink.watched(object, type === "ADDED");
+        });
+        this.#heard();
+      } catch (error) {
+        failure = error;
+      }
+      const wasHealthy = clock.monotonic() - started >= HEALTHY_WATCH_MS;
+      if (wasHealthy) this.#failures = 0;
+      if (isVersionLost(failure)) throw failure;
+      // A watch that ends at once counts as a failure even if it ends cleanly, or this would spin.
+      if (!signal.aborted && (failure || !wasHealthy)) await this.#backOff(failure, signal);
+    }
+  }
+
+  async #backOff(error: unknown, signal: AbortSignal): Promise<void> {
+    const { log, clock } = this.#context;
+    if (error) log.warn({ error: messageOf(error) }, "lost the API server; trying again");
+    this.lastActivity = clock.monotonic();
+    await pause(Math.max(retryAfterOf(error), backoffMs(this.#failures++)), signal, clock);
   }
 
   #heard(): void {
-    this.lastContact = Date.now();
-    this.lastActivity = performance.now();
+    this.lastContact = this.#context.clock.now();
+    this.lastActivity = this.#context.clock.monotonic();
   }
 }
 
-/** History has been compacted, or etcd was restored to before our version. */
+/** The server has compacted its history, or etcd was restored to before our version. */
 function isVersionLost(error: unknown): boolean {
   if (!(error instanceof ApiError)) return false;
   return (

@@ -2,19 +2,30 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
-import { pause } from "../base/clock.ts";
+import { pause, type Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
+import type { StringMap } from "../base/maps.ts";
 import { hasCode, type KubeClient } from "./client.ts";
+import {
+  CONFIG_ANNOTATION,
+  formatRevision,
+  isBehind,
+  type ConfigRevision,
+} from "./config-revision.ts";
+
+export const LEASES_API = "/apis/coordination.k8s.io/v1";
 
 const DURATION_SECONDS = 15;
 const RENEW_DEADLINE_MS = 10_000;
 const RENEW_EVERY_MS = 2_000;
 const STANDBY_POLL_MS = 1_000;
 const REQUEST_TIMEOUT_MS = 4_000;
+/** The kubelet delivers a ConfigMap within about a minute and a half. */
+const AWAIT_CONFIG_MS = 120_000;
 
-interface Lease {
-  metadata: { name: string; resourceVersion?: string };
+export interface Lease {
+  metadata: { name: string; namespace?: string; resourceVersion?: string; annotations?: StringMap };
   spec?: {
     holderIdentity?: string;
     leaseDurationSeconds?: number;
@@ -24,7 +35,7 @@ interface Lease {
   };
 }
 
-/** By both clocks, because the monotonic one stops in a suspended VM. */
+/** A time by both clocks, because the monotonic one stops in a suspended VM. */
 interface Moment {
   monotonic: number;
   wall: number;
@@ -44,14 +55,25 @@ export function checkLeadership(leadership: Leadership): void {
   if (!leadership.isLeader) throw new NotLeader("this replica is not the leader");
 }
 
+export interface ElectorContext {
+  kube: Pick<KubeClient, "namespace" | "json" | "find">;
+  log: Logger;
+  clock: Clock;
+}
+
 export class LeaseElector implements Leadership {
-  readonly #client: KubeClient;
+  /** The config that this replica runs. It is replaced at each reload. */
+  config: ConfigRevision;
+  readonly #client: ElectorContext["kube"];
+  readonly #clock: Clock;
   readonly #log: Logger;
   readonly #name: string;
   readonly #collection: string;
   readonly #identity = `${hostname()}_${randomUUID()}`;
   #term: AbortController | undefined;
-  #deadline: NodeJS.Timeout | undefined;
+  #cancelDeadline: (() => void) | undefined;
+  /** The newer config that another replica has published, and when we first saw it. */
+  #awaited: { published: string | undefined; since: number } | undefined;
   /** When the last renewal that succeeded was sent. */
   #renewed: Moment = { monotonic: -Infinity, wall: -Infinity };
   /** Expiry is timed from when we saw the Lease change, because other hosts' clocks differ. */
@@ -60,15 +82,17 @@ export class LeaseElector implements Leadership {
   /** A claim whose answer was lost, or a term that has lapsed, can still leave our name there. */
   #hasClaimed = false;
 
-  constructor(client: KubeClient, name: string, log: Logger) {
-    this.#client = client;
+  constructor({ kube, log, clock }: ElectorContext, name: string, config: ConfigRevision) {
+    this.#client = kube;
     this.#log = log;
+    this.#clock = clock;
     this.#name = name;
-    this.#collection = `/apis/coordination.k8s.io/v1/namespaces/${client.namespace}/leases`;
+    this.#collection = `${LEASES_API}/namespaces/${kube.namespace}/leases`;
+    this.config = config;
   }
 
   get isLeader(): boolean {
-    return this.#term !== undefined && timeLeftMs(this.#renewed) > 0;
+    return this.#term !== undefined && this.#timeLeftMs(this.#renewed) > 0;
   }
 
   get term(): AbortSignal | undefined {
@@ -89,7 +113,11 @@ export class LeaseElector implements Leadership {
         }
         this.#lease = undefined;
       }
-      await pause(this.isLeader && this.#lease ? RENEW_EVERY_MS : STANDBY_POLL_MS, stop);
+      await pause(
+        this.isLeader && this.#lease ? RENEW_EVERY_MS : STANDBY_POLL_MS,
+        stop,
+        this.#clock,
+      );
     }
   }
 
@@ -111,7 +139,7 @@ export class LeaseElector implements Leadership {
   /** Whether this began a new term. */
   async #acquireOrRenew(): Promise<boolean> {
     const lease = (this.isLeader ? this.#lease : undefined) ?? (await this.#read());
-    const sent = { monotonic: performance.now(), wall: Date.now() };
+    const sent = { monotonic: this.#clock.monotonic(), wall: this.#clock.now() };
     const {
       holderIdentity,
       leaseDurationSeconds = DURATION_SECONDS,
@@ -129,13 +157,14 @@ export class LeaseElector implements Leadership {
     const isTaken =
       this.#observed.spec !== "" &&
       sent.monotonic - this.#observed.at < leaseDurationSeconds * 1000;
-    if (!isOurs && isTaken) {
+    const mustAwaitConfig = !isOurs && this.#mustAwaitConfig(lease);
+    if (!isOurs && (isTaken || mustAwaitConfig)) {
       this.#endTerm();
       return false;
     }
 
     // MicroTime needs six digits.
-    const now = new Date().toISOString().replace("Z", "000Z");
+    const now = new Date(sent.wall).toISOString().replace("Z", "000Z");
     this.#hasClaimed = true;
     this.#lease = await this.#store({
       metadata: lease?.metadata ?? { name: this.#name },
@@ -148,13 +177,33 @@ export class LeaseElector implements Leadership {
       },
     });
     // The process was frozen while it waited, so this answer proves nothing.
-    if (timeLeftMs(sent) <= 0) return false;
+    if (this.#timeLeftMs(sent) <= 0) return false;
     const isNewTerm = !this.isLeader;
     if (isNewTerm) this.#beginTerm();
     this.#renewed = sent;
-    clearTimeout(this.#deadline);
-    this.#deadline = setTimeout(() => this.#endTerm(), timeLeftMs(sent));
+    this.#cancelDeadline?.();
+    this.#cancelDeadline = this.#clock.after(this.#timeLeftMs(sent), () => this.#endTerm());
     return isNewTerm;
+  }
+
+  /** How much longer a renewal that was sent at this moment allows writing. */
+  #timeLeftMs({ monotonic, wall }: Moment): number {
+    return (
+      RENEW_DEADLINE_MS - Math.max(this.#clock.monotonic() - monotonic, this.#clock.now() - wall)
+    );
+  }
+
+  #mustAwaitConfig(lease: Lease | undefined): boolean {
+    const published = lease?.metadata.annotations?.[CONFIG_ANNOTATION];
+    if (!isBehind(this.config, published)) return false;
+    if (!this.#awaited || this.#awaited.published !== published) {
+      this.#awaited = { published, since: this.#clock.monotonic() };
+      this.#log.info(
+        { lease: this.#name },
+        "the leader has a newer config; not leading until it arrives here",
+      );
+    }
+    return this.#clock.monotonic() - this.#awaited.since < AWAIT_CONFIG_MS;
   }
 
   #beginTerm(): void {
@@ -168,18 +217,33 @@ export class LeaseElector implements Leadership {
     if (this.#term) this.#log.info({ lease: this.#name }, "no longer the leader");
     this.#term?.abort();
     this.#term = undefined;
-    clearTimeout(this.#deadline);
+    this.#cancelDeadline?.();
   }
 
   #read(): Promise<Lease | undefined> {
     const path = `${this.#collection}/${this.#name}`;
-    return this.#client.find<Lease>({ action: "get leases", path, timeoutMs: REQUEST_TIMEOUT_MS });
+    return this.#client.find<Lease>({
+      action: "get leases",
+      path,
+      timeoutMs: REQUEST_TIMEOUT_MS,
+      isVital: true,
+    });
   }
 
   #store(lease: Lease): Promise<Lease> {
+    const annotations = {
+      ...lease.metadata.annotations,
+      [CONFIG_ANNOTATION]: formatRevision(this.config),
+    };
     const common = {
-      body: { apiVersion: "coordination.k8s.io/v1", kind: "Lease", ...lease },
+      body: {
+        apiVersion: "coordination.k8s.io/v1",
+        kind: "Lease",
+        ...lease,
+        metadata: { ...lease.metadata, annotations },
+      },
       timeoutMs: REQUEST_TIMEOUT_MS,
+      isVital: true,
     };
     return this.#client.json<Lease>(
       lease.metadata.resourceVersion
@@ -192,9 +256,4 @@ export class LeaseElector implements Leadership {
         : { ...common, action: "create leases", method: "POST", path: this.#collection },
     );
   }
-}
-
-/** How much longer a renewal that was sent at this moment allows writing. */
-function timeLeftMs({ monotonic, wall }: Moment): number {
-  return RENEW_DEADLINE_MS - Math.max(performance.now() - monotonic, Date.now() - wall);
 }

@@ -6,7 +6,7 @@ import {
   type Operation,
   type Precondition,
 } from "../model/changes.ts";
-import type { KubeNode, NodeView } from "../model/node.ts";
+import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
 import { ApiError, hasCode, type KubeClient, type Request, type Status } from "./client.ts";
 
 const NODES = "/api/v1/nodes";
@@ -31,12 +31,17 @@ export interface NodeEvent {
 
 export async function* listNodes(
   client: KubeClient,
-  { labelSelector, signal }: { labelSelector?: string; signal?: AbortSignal } = {},
+  {
+    labelSelector,
+    fieldSelector,
+    signal,
+  }: { labelSelector?: string; fieldSelector?: string; signal?: AbortSignal } = {},
 ): AsyncGenerator<NodePage> {
   let token: string | undefined;
   do {
-    const query = { limit: String(PAGE_SIZE), labelSelector, continue: token };
-    const page = await client.json<NodePage>({
+    const query = { limit: String(PAGE_SIZE), labelSelector, fieldSelector, continue: token };
+    const page = await client.read<NodePage>({
+      isVital: true,
       action: "list nodes",
       path: NODES,
       query,
@@ -67,6 +72,7 @@ export async function watchNodes(
     path: NODES,
     query,
     timeoutMs: WATCH_SILENCE_MS,
+    isVital: true,
     signal,
   });
   let partial = "";
@@ -95,15 +101,25 @@ export interface Conditions {
   preconditions?: readonly Precondition[];
   /** Land only if nothing at all has changed, so that a copy which is still in flight cannot. */
   exactVersion?: boolean;
+  /** Have admission judge the patch, and store nothing. */
+  dryRun?: boolean;
 }
 
-/** Gives the node's new resourceVersion, or nothing if the node is no longer as it was read. */
+/**
+ * Gives the node as the API server stored it, or nothing if the node is no longer as it was read.
+ * Only its metadata is asked for, unless the patch changes taints.
+ */
 export async function patchNode(
   client: KubeClient,
   node: NodeView,
   changes: readonly Change[],
-  { preconditions, exactVersion, ...options }: Conditions & Pick<Request, "guard" | "signal"> = {},
-): Promise<string | undefined> {
+  {
+    preconditions,
+    exactVersion,
+    dryRun,
+    ...options
+  }: Conditions & Pick<Request, "guard" | "signal"> = {},
+): Promise<NodeView | undefined> {
   const version: Operation = {
     op: "test",
     path: "/metadata/resourceVersion",
@@ -118,15 +134,21 @@ export async function patchNode(
       action: "patch nodes",
       method: "PATCH",
       path: pathOf(node.name),
-      accept: METADATA_ONLY,
+      query: { dryRun: dryRun ? "All" : undefined },
+      accept: changes.some(({ target }) => target === "taint") ? undefined : METADATA_ONLY,
     } as const;
-    return (await client.json<KubeNode>({ ...request, body, ...options })).metadata.resourceVersion;
+    return viewNode(await client.json<KubeNode>({ ...request, body, ...options }));
   } catch (error) {
-    // A failed test is a 422 with no causes. A value that is refused comes with them.
-    if (hasCode(error, 404, 409) || (hasCode(error, 422) && !error.status.details?.causes?.length))
-      return undefined;
+    if (isLostRace(error)) return undefined;
     throw error;
   }
+}
+
+/** A failed `test` is a 422 with no causes. A webhook may answer with any code, but is always named. */
+function isLostRace(error: unknown): boolean {
+  if (!hasCode(error, 404, 409, 422) || error.status.message?.startsWith("admission webhook "))
+    return false;
+  return !error.status.details?.causes?.length;
 }
 
 function pathOf(name: string): string {

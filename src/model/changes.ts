@@ -3,7 +3,7 @@ import { own, type StringMap } from "../base/maps.ts";
 import type { NodeView } from "./node.ts";
 import type { NodeTarget } from "./policy.ts";
 import { formatNodeRecord, recordAnnotation, type NodeRecord } from "./record.ts";
-import { taintId, type Effect, type Taint } from "./taints.ts";
+import { formatTaint, taintId, type Effect, type Taint } from "./taints.ts";
 
 export interface Change<Target = NodeTarget> {
   target: Target;
@@ -20,6 +20,7 @@ export interface Change<Target = NodeTarget> {
 export type Precondition = Pick<Change, "target" | "key" | "before">;
 
 export const RECORD_RULE = "ownership record";
+export const HISTORY_RULE = "history of disruptive changes";
 export const DROPPED_RULE = "no rule sets it";
 
 export type Operation =
@@ -38,6 +39,12 @@ export function recordChange(
 
 export function taintValues(taints: readonly Taint[]): StringMap {
   return Object.fromEntries(taints.map((taint) => [taintId(taint), taint.value ?? ""]));
+}
+
+/** The value that the node has for a label, an annotation or a taint. */
+export function valueOn(node: NodeView, { target, key }: Precondition): string | undefined {
+  if (target === "taint") return own(taintValues(node.taints), key);
+  return own(target === "label" ? node.labels : node.annotations, key);
 }
 
 export function splitTaintId(id: string): { key: string; effect: Effect } {
@@ -143,17 +150,23 @@ function pointer(path: string, key: string): string {
   return `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
 }
 
-/** For logs: `+label a=b`, `~label a=c (was b)`, `-taint k:NoSchedule`. */
+/** For logs: `+label a=b`, `~label a=c (was b)`, `-taint k:NoSchedule`, `+taint k=v:NoSchedule`. */
 export function describeChanges(changes: readonly Change<string>[]): string[] {
   return withoutBookkeeping(changes).map(({ target, key, before, after }) => {
     if (after === undefined) return `-${target} ${key}`;
-    return before === undefined
-      ? `+${target} ${key}=${after}`
-      : `~${target} ${key}=${after} (was ${before})`;
+    const text =
+      target === "taint" ? formatTaint({ ...splitTaintId(key), value: after }) : `${key}=${after}`;
+    return before === undefined ? `+${target} ${text}` : `~${target} ${text} (was ${before})`;
   });
 }
 
-/** Leaves out the record's change, unless there is nothing else. */
+/** Whether the change is to one of our own records, and not to a key that the config asks for. */
+export function isBookkeeping({ rule }: Pick<Change, "rule">): boolean {
+  return rule === RECORD_RULE || rule === HISTORY_RULE;
+}
+
+/** Leaves out the changes to our own records, unless there is nothing else. */
 export function withoutBookkeeping<Item extends Change<string>>(changes: readonly Item[]): Item[] {
-  return changes.filter(({ rule }) => rule !== RECORD_RULE || changes.length === 1);
+  const rest = changes.filter((change) => !isBookkeeping(change));
+  return rest.length > 0 ? rest : [...changes];
 }

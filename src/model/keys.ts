@@ -7,6 +7,8 @@ const MAX_PREFIX_LENGTH = 253;
 
 export const CAPACITY_TYPE_LABEL = "eks.amazonaws.com/capacityType";
 export const NODE_GROUP_LABEL = "eks.amazonaws.com/nodegroup";
+/** NodeRestriction lets no kubelet set a label under this domain. */
+export const PAUSED_LABEL = "eks-node-labeler.node-restriction.kubernetes.io/paused";
 export const REGION_LABEL = "topology.kubernetes.io/region";
 export const INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type";
 

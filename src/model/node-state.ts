@@ -1,5 +1,6 @@
 /** Where a node stands: whether it is managed, gated, initialized and in service. */
-import { INSTANCE_TYPE_LABEL, REGION_LABEL, ZONE_LABELS } from "./keys.ts";
+import { hasHistory } from "./history.ts";
+import { INSTANCE_TYPE_LABEL, PAUSED_LABEL, REGION_LABEL, ZONE_LABELS } from "./keys.ts";
 import type { NodeView } from "./node.ts";
 import type { Policy } from "./policy.ts";
 import { matchesSelector } from "./selector.ts";
@@ -30,19 +31,24 @@ export function isGated(policy: Policy, node: NodeView): boolean {
   return node.taints.some(({ key }) => key === policy.gate.taint);
 }
 
-/** Whether the node is taken to run pods already, which a change could disturb. */
-export function isInService({
-  policy,
-  node,
-  now,
-}: {
+/** An administrator has told the controller to leave this node alone. */
+export function isPaused(node: NodeView): boolean {
+  return (node.labels[PAUSED_LABEL] ?? "false").toLowerCase() !== "false";
+}
+
+export interface NodeMoment {
   policy: Policy;
   node: NodeView;
   now: number;
-}): boolean {
-  return (
-    node.createdAt !== undefined && now - node.createdAt >= NEW_NODE_MS && !isGated(policy, node)
-  );
+  /** The controller has seen the node in service. */
+  wasInService?: boolean;
+}
+
+/** Whether the node is taken to run pods, which a change could disturb. Once it is, it stays so. */
+export function isInService({ policy, node, now, wasInService }: NodeMoment): boolean {
+  if (node.createdAt === undefined) return false;
+  if (wasInService || hasHistory(node, policy.owner)) return true;
+  return now - node.createdAt >= NEW_NODE_MS && !isGated(policy, node);
 }
 
 export function isUninitialized(node: NodeView): boolean {

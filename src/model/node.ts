@@ -44,6 +44,9 @@ export interface NodeView {
   info?: string;
 }
 
+/** Kubernetes refuses a node whose annotations, keys included, are larger than this in all. */
+export const MAX_ANNOTATION_BYTES = 256 * 1024;
+
 const NONE: StringMap = {};
 const NO_TAINTS: readonly Taint[] = [];
 
@@ -73,6 +76,13 @@ export function viewNode({ metadata, spec, status }: KubeNode): NodeView {
 
 export function infoOf({ info = "{}" }: NodeView): Fields {
   return pickFields(JSON.parse(info), NODE_INFO_SHAPE, "all");
+}
+
+export function annotationBytes(annotations: StringMap): number {
+  let bytes = 0;
+  for (const [key, value] of Object.entries(annotations))
+    bytes += Buffer.byteLength(key) + Buffer.byteLength(value);
+  return bytes;
 }
 
 function parseTime(text: string | null | undefined): number | undefined {

@@ -2,6 +2,7 @@
 import type { StringMap } from "../base/maps.ts";
 import type { Outcome, RuleIdentity, Target } from "./outcome.ts";
 import type { Pin } from "./pin.ts";
+import type { Safety } from "./safety.ts";
 import type { Selector } from "./selector.ts";
 import type { Fields } from "./shapes.ts";
 
@@ -80,12 +81,16 @@ export interface Policy {
   clusterName: string | undefined;
   owner: string | undefined;
   nodeSelector: Selector;
-  resyncMs: number;
+  /** Absent unless the config sets it. */
+  resyncMs: number | undefined;
+  safety: Safety;
   needs: Needs;
   /** False for a config that is absent, empty or has a typo: none of those may strip a fleet. */
   prunes: boolean;
   /** A typo was tolerated, so the config may lack taints that it was meant to have. */
   hasTypos: boolean;
+  /** The config is absent or has no section at all, as happens when it is lost. */
+  isEmpty: boolean;
 }
 
 export function mergeReads(all: readonly Reads[]): Reads {

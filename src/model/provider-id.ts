@@ -19,10 +19,13 @@ export function locateInstance(
   providerId: string | undefined,
   labels: Readonly<Record<string, string>>,
 ): InstanceRef | NoInstance {
-  const computeType = labels["eks.amazonaws.com/compute-type"];
-  if (computeType === "fargate" || providerId?.includes("/fargate-")) return "fargate";
-  if (computeType === "hybrid") return "not-ec2";
-  if (!providerId) return "no-provider-id";
+  // A kubelet can edit its labels at any time, so they count only where there is no providerID.
+  if (!providerId) {
+    const computeType = labels["eks.amazonaws.com/compute-type"];
+    if (computeType === "fargate") return "fargate";
+    return computeType === "hybrid" ? "not-ec2" : "no-provider-id";
+  }
+  if (providerId.includes("/fargate-")) return "fargate";
   const [, zone = "", id] = EC2_PROVIDER_ID.exec(providerId) ?? [];
   if (!id) return "not-ec2";
   // The providerID comes first because it cannot be edited after registration.

@@ -4,7 +4,9 @@ import type { NodeView } from "./node.ts";
 import type { AttachedKind } from "./policy.ts";
 
 const RECORD_ANNOTATION = "eks-node-labeler/managed";
+const HISTORY_ANNOTATION = "eks-node-labeler/history";
 const RECORD_TAG = "eks-node-labeler:managed";
+const RECORD_KEYS = [RECORD_ANNOTATION, HISTORY_ANNOTATION, RECORD_TAG];
 const VERSION = 1;
 const LISTS = ["labels", "annotations", "taints", "pins", "tagged"] as const;
 
@@ -33,13 +35,19 @@ export function recordAnnotation(owner: string | undefined): string {
   return owner ? `${RECORD_ANNOTATION}.${owner}` : RECORD_ANNOTATION;
 }
 
+export function historyAnnotation(owner: string | undefined): string {
+  return owner ? `${HISTORY_ANNOTATION}.${owner}` : HISTORY_ANNOTATION;
+}
+
 export function recordTag(owner: string | undefined): string {
   return owner ? `${RECORD_TAG}.${owner}` : RECORD_TAG;
 }
 
-/** Whether `key` is any install's record, on a node or on an AWS resource. */
+/** Whether `key` is any install's record or history, on a node or on an AWS resource. */
 export function isRecordKey(key: string): boolean {
-  return key.startsWith(RECORD_ANNOTATION) || key.startsWith(RECORD_TAG);
+  return RECORD_KEYS.some(
+    (name) => key.startsWith(name) && (key.length === name.length || key[name.length] === "."),
+  );
 }
 
 export function parseNodeRecord(text: string | undefined): NodeRecord | Unreadable {

@@ -52,6 +52,8 @@ export function rbacRoles(policy: Policy, leaseNamespace: string | undefined): R
       { ...leases, verbs: ["create"] },
       { ...leases, resourceNames: [leaseName(policy)], verbs: ["get", "update"] },
     ];
+    // With this, a controller refuses to start beside one in another namespace.
+    roles[0]?.rules.push({ ...leases, resourceNames: [leaseName(policy)], verbs: ["list"] });
     roles.push({ purpose: "lease", namespace: leaseNamespace, rules });
   }
   return roles;

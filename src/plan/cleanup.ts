@@ -1,34 +1,53 @@
 import { own, type StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
-import { recordChange, splitTaintId, taintValues, type Change } from "../model/changes.ts";
+import {
+  HISTORY_RULE,
+  recordChange,
+  splitTaintId,
+  taintValues,
+  type Change,
+} from "../model/changes.ts";
+import { PAUSED_LABEL } from "../model/keys.ts";
+import { isPaused } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { NodeTarget, Policy } from "../model/policy.ts";
 import {
   describeUnreadable,
   EMPTY_RECORD,
+  historyAnnotation,
   isRecordKey,
   readNodeRecord,
   recordAnnotation,
 } from "../model/record.ts";
 import { DEFAULT_GATE_TAINT, isSystemTaint } from "../model/taints.ts";
+import type { BrakedPlan } from "./disruption.ts";
 import { planTagRemoval, type TagPlan } from "./ec2-tags.ts";
+import { emptyPlan } from "./node.ts";
 
 export interface Removal {
   node: NodeView;
   changes: Change[];
   tags: TagPlan[];
-  /** The node's record is the only pointer to tags on its volumes and interfaces. */
-  mustKeepRecord: boolean;
+  isUnread: boolean;
   /** Why something of ours may stay, other than a failed call. */
   obstacles: string[];
 }
 
 export function planCleanup(policy: Policy, node: NodeView, facts: Facts): Removal {
+  if (isPaused(node))
+    return {
+      node,
+      changes: [],
+      tags: [],
+      isUnread: false,
+      obstacles: [`it has the label ${PAUSED_LABEL}`],
+    };
   const { record, unreadable } = readNodeRecord(node, policy.owner);
   // Credentials for another account find no instance either, so "not found" is not "gone".
   const isUnread = facts.gap
     ? facts.gap.reason !== "instance-gone"
     : record.tagged.some((kind) => facts.instance && !facts.attached?.[kind]);
+  // The node's record is the only pointer to tags on its volumes and interfaces.
   const mustKeepRecord = record.tagged.length > 0 && isUnread;
   const tags = planTagRemoval(policy, node, facts);
   const obstacles = tags.flatMap(({ skips }) => skips.map(({ message }) => message));
@@ -38,13 +57,22 @@ export function planCleanup(policy: Policy, node: NodeView, facts: Facts): Remov
       "the instance was not found, so its tags are unknown; check the AWS account, or delete the node if the instance is gone",
     );
   const changes = mustKeepRecord ? [] : planNodeCleanup(node, policy.owner, policy.gate.taint);
-  return { node, changes, tags, mustKeepRecord, obstacles };
+  return { node, changes, tags, isUnread, obstacles };
+}
+
+/** Tags go first, so that the node's record still leads a second run to any that this one leaves. */
+export function nextCleanupStep(policy: Policy, node: NodeView, facts: Facts): BrakedPlan {
+  const { changes, tags } = planCleanup(policy, node, facts);
+  const hasTagsLeft = tags.some((plan) => plan.changes.length > 0);
+  return { ...emptyPlan(), changes: hasTagsLeft ? [] : changes, tags, held: [], disruptions: [] };
 }
 
 /** The records on these nodes that belong to an install with another `owner`. */
 export function otherRecords(nodes: readonly NodeView[], owner: string | undefined): string[] {
   const keys = nodes.flatMap(({ annotations }) => Object.keys(annotations).filter(isRecordKey));
-  return [...new Set(keys)].filter((key) => key !== recordAnnotation(owner)).sort();
+  return [...new Set(keys)]
+    .filter((key) => key !== recordAnnotation(owner) && key !== historyAnnotation(owner))
+    .sort();
 }
 
 /** Removes all that the node's record lists, and the record. */
@@ -75,5 +103,9 @@ export function planNodeCleanup(
       taintValues(node.taints),
     ),
     ...recordChange(node, owner, EMPTY_RECORD),
+    ...remove("annotation", [historyAnnotation(owner)], node.annotations).map((change) => ({
+      ...change,
+      rule: HISTORY_RULE,
+    })),
   ];
 }

@@ -1,46 +1,68 @@
-/** What one pass of the controller would do: each node's plan, and then pins on the result. */
+/** What one pass of the controller would do: each node's plan, then the brake, then pins on the result. */
 import type { Facts } from "../facts/facts.ts";
-import { applyChanges, RECORD_RULE, type Change } from "../model/changes.ts";
+import { applyChanges, isBookkeeping, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
-import { planNode, type Plan } from "./node.ts";
-import { pinChanges, planPin, readsWrittenLabel, type ClaimZones, type PinPlan } from "./pins.ts";
+import { brakeKeyId } from "../model/safety.ts";
+import { findHolds, isExposed, lacksFacts, type Hold } from "./brake.ts";
+import { applyBrake, disruptionsOf, type BrakedPlan } from "./disruption.ts";
+import { isConfigLost } from "./gate.ts";
+import { planNode } from "./node.ts";
+import { applyPinBrake, type BrakedPinPlan } from "./pin-brake.ts";
+import { pinChanges, planPin, readsWrittenLabel, type ClaimZones } from "./pins.ts";
 
 export interface Surveyed {
   node: NodeView;
   facts: Facts;
 }
 
-export interface NodePlan extends Surveyed, Plan {
+export interface NodePlan extends Surveyed, BrakedPlan {
   after: NodeView;
 }
 
 export interface FleetPlan {
   nodes: NodePlan[];
-  pins: PinPlan[];
+  pins: BrakedPinPlan[];
+  holds: Hold[];
 }
 
+/** The brake counts over `fleet`, so it must hold every node, with the facts of those that are managed. */
 export function planFleet(
   policy: Policy,
   fleet: readonly Surveyed[],
   claims: ReadonlyMap<string, ClaimZones>,
   now: number,
 ): FleetPlan {
-  const nodes = fleet.map(({ node, facts }): NodePlan => {
-    const plan = planNode(policy, node, facts, now);
-    return { ...plan, node, facts, after: applyChanges(node, plan.changes) };
+  const options = {
+    isConfigLost: isConfigLost(
+      policy,
+      fleet.map(({ node }) => node),
+    ),
+  };
+  const wanted = fleet.map(({ node, facts }) => {
+    const plan = planNode(policy, node, facts, now, options);
+    const waiting = disruptionsOf({ policy, node, now }, plan);
+    return {
+      node,
+      facts,
+      plan,
+      waiting,
+      isUnknown: lacksFacts(node, facts) && isExposed(policy, node, now),
+    };
   });
+  const holds = findHolds(policy, wanted, now);
+  const nodes = wanted.map(({ node, facts, plan }): NodePlan => {
+    const braked = applyBrake({ policy, node, now }, plan, (key) => !holds.has(brakeKeyId(key)));
+    return { ...braked, node, facts, after: applyChanges(node, braked.changes) };
+  });
+
   const byName = new Map(nodes.map((plan) => [plan.node.name, plan]));
   const pins = policy.pins.map((pin) => {
     const claim = pin.claim === undefined ? undefined : claims.get(pin.claim);
     const isUnknown = ({ name }: NodeView): boolean =>
       readsWrittenLabel(policy, pin) && byName.get(name)?.facts.gap !== undefined;
-    const plan = planPin(policy, pin, {
-      nodes: nodes.map(({ after }) => after),
-      claim,
-      now,
-      isUnknown,
-    });
+    const input = { nodes: nodes.map(({ after }) => after), claim, now, isUnknown };
+    const plan = applyPinBrake(policy, planPin(policy, pin, input), input);
     for (const move of plan.moves) {
       const target = byName.get(move.node.name) as NodePlan;
       const changes = pinChanges(policy, pin, move);
@@ -49,16 +71,17 @@ export function planFleet(
     }
     return plan;
   });
-  return { nodes, pins };
+  return { nodes, pins, holds: [...holds.values(), ...pins.flatMap(({ hold }) => hold ?? [])] };
 }
 
-/** Two writes both change the record, which is shown once, from its first value to its last. */
+/** Two writes can both change a record. It is shown once, from its first value to its last. */
 function combine(first: readonly Change[], second: readonly Change[]): Change[] {
   const all = [...first, ...second];
-  const records = all.filter(({ rule }) => rule === RECORD_RULE);
-  const net = records.slice(0, 1).map((change) => ({ ...change, after: records.at(-1)?.after }));
+  const records = new Map<string, Change>();
+  for (const change of all.filter(isBookkeeping))
+    records.set(change.key, { ...(records.get(change.key) ?? change), after: change.after });
   return [
-    ...all.filter(({ rule }) => rule !== RECORD_RULE),
-    ...net.filter(({ before, after }) => before !== after),
+    ...all.filter((change) => !isBookkeeping(change)),
+    ...[...records.values()].filter(({ before, after }) => before !== after),
   ];
 }

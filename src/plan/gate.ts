@@ -1,11 +1,21 @@
 /** Whether the startup gate opens, and if not, why. */
 import { own } from "../base/maps.ts";
 import type { Change, Precondition } from "../model/changes.ts";
-import { isGated, isUninitialized } from "../model/node-state.ts";
+import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
+import { isGated, isUninitialized, labelsToCome } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Proposal, Skip } from "../model/outcome.ts";
+import type { Policy } from "../model/policy.ts";
+import type { Reason } from "../model/reasons.ts";
+import { readNodeRecord } from "../model/record.ts";
 import { taintId } from "../model/taints.ts";
 import type { PlanInput } from "../rules/proposals.ts";
+
+export const LOST_CONFIG =
+  "the config is empty, although nodes have keys that an earlier config set";
+
+/** A taint that is skipped for one of these is not meant to be on this node, so the gate does not wait for it. */
+const UNWANTED_TAINT: readonly Reason[] = ["would-evict", "startup-taint", "ignored-hint"];
 
 export interface GateDecision {
   changes: Change[];
@@ -42,6 +52,29 @@ export function decideGate(input: PlanInput, skips: readonly Skip[]): GateDecisi
   return { changes, skips: [] };
 }
 
+/** Whether an empty config is an accident, as after `helm upgrade` without the file, and not a first install. */
+export function isConfigLost(policy: Policy, nodes: readonly NodeView[]): boolean {
+  return (
+    policy.isEmpty &&
+    nodes.some((node) => {
+      const { labels, annotations, taints, pins } = readNodeRecord(node, policy.owner).record;
+      return [...labels, ...annotations, ...taints, ...pins].some(
+        (key) => key !== CAPACITY_TYPE_LABEL,
+      );
+    })
+  );
+}
+
+/** Nothing lifts the gate of a node outside `node_selector`, so someone has to be told. */
+export function strandedGate(policy: Policy, node: NodeView): Skip[] {
+  const toCome = labelsToCome(node);
+  if (!isGated(policy, node) || policy.nodeSelector.some(({ key }) => toCome.has(key))) return [];
+  const message = "the node is outside node_selector, so this install will never lift its gate";
+  return [
+    { target: "taint", key: policy.gate.taint, rule: "gate", reason: "gate-unmanaged", message },
+  ];
+}
+
 /** The gate must not open if another writer removes one of these between our read and our write. */
 export function keysInPlace(node: NodeView, proposals: readonly Proposal[]): Precondition[] {
   return proposals.flatMap(({ target, key, outcome }) => {
@@ -51,16 +84,19 @@ export function keysInPlace(node: NodeView, proposals: readonly Proposal[]): Pre
   });
 }
 
-function whyHeld({ policy, node, facts }: PlanInput, skips: readonly Skip[]): string | undefined {
+function whyHeld(input: PlanInput, skips: readonly Skip[]): string | undefined {
+  const { policy, node, facts } = input;
+  if (input.isConfigLost) return LOST_CONFIG;
   if (policy.hasTypos) return "the config has warnings";
   if (typeof node.instance === "string") return "the node has no EC2 instance to read";
   if (!facts.instance || facts.gap) return "the instance's facts are unknown";
   if (isUninitialized(node)) return "the cloud controller has not initialized the node";
   const missing = skips.find(
     ({ target, reason }) =>
-      target === "taint" ||
+      (target === "taint" && !UNWANTED_TAINT.includes(reason)) ||
       reason === "left-to-controller" ||
       (reason === "label-pending" && node.createdAt === undefined),
   );
+  if (missing?.key === "*") return "the tags that could ask for taints cannot be read";
   return missing && `the ${missing.target} ${missing.key} is not in place`;
 }

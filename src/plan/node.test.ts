@@ -60,11 +60,11 @@ describe("ownership", () => {
     expect(after.annotations).toEqual({ [`${RECORD}.other`]: "theirs" });
   });
 
-  it("keeps our keys on a node that relabels itself as hybrid", async () => {
+  it("goes by the providerID on a node that relabels itself as hybrid", async () => {
     const labels = { "eks.amazonaws.com/compute-type": "hybrid", a: "x" };
     expect(
       (await plan({ labels: [] }, { labels, annotations: record({ labels: ["a"] }) })).made,
-    ).toEqual([]);
+    ).toEqual(["-label a"]);
   });
 
   it("leaves a later release's record whole, and removes nothing by it", async () => {

@@ -6,10 +6,12 @@ import {
   DROPPED_RULE,
   recordChange,
   splitTaintId,
+  valueOn,
   type Change,
   type Precondition,
 } from "../model/changes.ts";
-import { isInService, isManaged } from "../model/node-state.ts";
+import { PAUSED_LABEL } from "../model/keys.ts";
+import { isInService, isManaged, isPaused } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import {
   resolveKeys,
@@ -33,7 +35,7 @@ import { Proposals, type PlanInput } from "../rules/proposals.ts";
 import { gapOf } from "../rules/scope.ts";
 import { converge, type Converged } from "./converge.ts";
 import { mayStillBeTagged, planTags, type TagPlan } from "./ec2-tags.ts";
-import { decideGate, keysInPlace } from "./gate.ts";
+import { decideGate, keysInPlace, strandedGate } from "./gate.ts";
 
 // Kubernetes allows 256 KiB of annotations in all. The rest is room for the record.
 const MAX_ANNOTATION_BYTES = 224 * 1024;
@@ -52,22 +54,30 @@ export interface Plan {
   recheckAt?: number;
 }
 
-export function planNode(policy: Policy, node: NodeView, facts: Facts, now: number): Plan {
-  const { record, unreadable } = readNodeRecord(node, policy.owner);
-  const input: PlanInput = { policy, node, facts, now, record };
-  const plan: Plan = {
-    changes: [],
-    preconditions: [],
-    tags: [],
-    skips: [],
-    warnings: [],
-    proposals: [],
-  };
-  const managed = isManaged(policy, node);
+export function emptyPlan(): Plan {
+  return { changes: [], preconditions: [], tags: [], skips: [], warnings: [], proposals: [] };
+}
 
-  let next = record;
+export function planNode(
+  policy: Policy,
+  node: NodeView,
+  facts: Facts,
+  now: number,
+  options: Pick<PlanInput, "wasInService" | "isConfigLost"> = {},
+): Plan {
+  const { record, unreadable } = readNodeRecord(node, policy.owner);
+  const input: PlanInput = { policy, node, facts, now, record, ...options };
+  const plan = emptyPlan();
+  if (isPaused(node)) {
+    plan.skips.push({ reason: "paused", message: `the node has the label ${PAUSED_LABEL}` });
+    return plan;
+  }
+  const managed = isManaged(policy, node);
+  if (!managed) plan.skips.push(...strandedGate(policy, node));
+
+  const hasRules = managed && typeof node.instance !== "string";
+  let next = hasRules ? planRules(input, plan) : withoutAbsentKeys(node, record);
   if (managed && typeof node.instance === "string") plan.skips.push(whyNoInstance(node.instance));
-  else if (managed) next = planRules(input, plan);
   next = dropFormerPins(input, next, plan);
 
   if (managed) {
@@ -82,9 +92,24 @@ export function planNode(policy: Policy, node: NodeView, facts: Facts, now: numb
     }
   }
   plan.skips.push(...plan.tags.flatMap(({ skips }) => skips));
-  if (next !== record && unreadable !== "newer")
+  if (hasRules ? unreadable !== "newer" : !unreadable)
     plan.changes.push(...recordChange(node, policy.owner, next));
   return plan;
+}
+
+/**
+ * A kubelet can register with a record that lists a key which an administrator may add later. So
+ * the record is cut down to the keys that the node has, even where no rule applies to the node.
+ */
+function withoutAbsentKeys(node: NodeView, record: NodeRecord): NodeRecord {
+  const present = (target: NodeTarget, keys: readonly string[]): string[] =>
+    keys.filter((key) => valueOn(node, { target, key }) !== undefined);
+  return {
+    ...record,
+    labels: present("label", record.labels),
+    annotations: present("annotation", record.annotations),
+    taints: present("taint", record.taints),
+  };
 }
 
 /** Adds what the rules ask for to `plan`, and returns the record that goes with it. */
@@ -136,7 +161,10 @@ function planRules(input: PlanInput, plan: Plan): NodeRecord {
   const tags = planTags(proposals.context, node);
   plan.proposals.push(...tags.proposals);
   plan.tags = tags.plans;
-  plan.warnings = [...proposals.warnings, ...consequences(input, plan.changes)];
+  plan.warnings = [
+    ...proposals.warnings,
+    ...(isInService(input) ? consequences(policy, plan.changes) : []),
+  ];
   const isFormerPin = (key: string): boolean =>
     record.pins.includes(key) && !labels.resolutions.get(key)?.winner;
   return {
@@ -191,8 +219,8 @@ function annotationSizeVeto(current: StringMap): (key: string, winner: Winner) =
   };
 }
 
-function consequences(input: PlanInput, changes: readonly Change[]): Warning[] {
-  if (!isInService(input)) return [];
+/** What the changes do to a node in service, beyond what they say. */
+export function consequences(policy: Policy, changes: readonly Change[]): Warning[] {
   return changes.flatMap(({ target, key, after }): Warning[] => {
     if (target === "taint" && after !== undefined && key.endsWith(":NoExecute")) {
       return [
@@ -202,7 +230,7 @@ function consequences(input: PlanInput, changes: readonly Change[]): Warning[] {
         },
       ];
     }
-    if (target === "annotation" && key === input.policy.eniConfig?.annotation) {
+    if (target === "annotation" && key === policy.eniConfig?.annotation) {
       const message =
         "the ENIConfig changes on a running node; its existing ENIs keep the old subnet";
       return [{ kind: "eni-config", message }];

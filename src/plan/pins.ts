@@ -2,8 +2,9 @@
 import { compareText } from "../base/compare-text.ts";
 import { own } from "../base/maps.ts";
 import { recordChange, type Change } from "../model/changes.ts";
+import { isUndo, readHistory } from "../model/history.ts";
 import { CAPACITY_TYPE_LABEL, ZONE_LABELS } from "../model/keys.ts";
-import { isGated, isManaged, isUninitialized } from "../model/node-state.ts";
+import { isGated, isManaged, isPaused, isUninitialized } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Skip } from "../model/outcome.ts";
 import type { Pin } from "../model/pin.ts";
@@ -22,6 +23,8 @@ export type ClaimZones = { zones: readonly string[] } | { waiting: string };
 export interface PinMove {
   node: NodeView;
   holds: boolean;
+  /** What the brake adds to the node's history with this move. */
+  history?: Change;
 }
 
 export interface PinPlan {
@@ -56,7 +59,13 @@ export function planPin(
   const healthy: NodeView[] = [];
   const ailing: NodeView[] = [];
   const candidates: NodeView[] = [];
+  const paused: NodeView[] = [];
   for (const node of nodes) {
+    // A paused node is never written. If it has the label, it fills one of the pin's places.
+    if (isPaused(node)) {
+      if (hasLabel(pin, node)) paused.push(node);
+      continue;
+    }
     if (hasLabel(pin, node)) labelled.push(node);
     if (isRecorded(policy, pin, node)) recorded.add(node);
     const holds = hasLabel(pin, node) && (node.labels[pin.key] === pin.value || recorded.has(node));
@@ -65,10 +74,11 @@ export function planPin(
     else if (!problem && !waiting && !isUnsettled?.(node)) candidates.push(node);
   }
 
-  const holders: NodeView[] = [];
+  const holders = paused.slice(0, pin.count);
   // Our own choice comes first: a newcomer displaces no holder, and a stripped label is put back.
   const choose = (pool: readonly NodeView[]): void => {
-    const tierOf = (node: NodeView): number => (recorded.has(node) ? 0 : isUnknown?.(node) ? 2 : 1);
+    const tierOf = (node: NodeView): number =>
+      recorded.has(node) || lostToMistake(policy, pin, node, now) ? 0 : isUnknown?.(node) ? 2 : 1;
     for (const tier of [0, 1, 2]) {
       if (holders.length === pin.count) return;
       const inTier = pool.filter((node) => tierOf(node) === tier);
@@ -86,7 +96,7 @@ export function planPin(
     from.filter((node) => !kept.has(node)).map((node) => ({ node, holds: false }));
   const moves = [
     ...release(labelled),
-    ...holders.map((node) => ({ node, holds: true })),
+    ...holders.filter((node) => !isPaused(node)).map((node) => ({ node, holds: true })),
     // A record that outlived its label would let the node pass for our choice later.
     ...release([...recorded].filter((node) => !hasLabel(pin, node))),
   ].filter((move) => pinChanges(policy, pin, move).length > 0);
@@ -107,10 +117,11 @@ export function planPin(
   };
 }
 
-export function pinChanges(policy: Policy, pin: Pin, { node, holds }: PinMove): Change[] {
+export function pinChanges(policy: Policy, pin: Pin, { node, holds, history }: PinMove): Change[] {
   const [before, after] = [own(node.labels, pin.key), holds ? pin.value : undefined];
   const label: Change[] =
     before === after ? [] : [{ target: "label", key: pin.key, before, after, rule: "pin" }];
+  if (history) label.push(history);
   const { record, unreadable } = readNodeRecord(node, policy.owner);
   if (unreadable === "newer") return label;
   const others = (keys: readonly string[]): string[] => keys.filter((key) => key !== pin.key);
@@ -145,6 +156,7 @@ export function whyIneligible(
   forgivenAfter: number,
 ): string | undefined {
   if (!matchesSelector(pin.selector, node.labels)) return "it does not match the pin's selector";
+  if (isPaused(node)) return "it is paused";
   if (!isManaged(policy, node)) return "it is outside node_selector";
   if (node.instance === "fargate") return "it is a Fargate node";
   if (node.unschedulable) return "it is cordoned";
@@ -192,6 +204,15 @@ function byPreference(a: NodeView, b: NodeView): number {
 function doubt(node: NodeView): number {
   if (node.notReadySince !== undefined) return 2;
   return node.taints.some(({ key }) => key === REMOVAL_CANDIDATE_TAINT) ? 1 : 0;
+}
+
+/** Whether a config edit took the pin from this node, so that giving it back undoes that edit. */
+function lostToMistake(policy: Policy, pin: Pin, node: NodeView, now: number): boolean {
+  return isUndo(readHistory(node, policy.owner, now), {
+    target: "label",
+    key: pin.key,
+    after: pin.value,
+  });
 }
 
 export function hasLabel(pin: Pin, node: NodeView): boolean {

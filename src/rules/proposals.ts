@@ -3,8 +3,9 @@ import { own, without, type StringMap } from "../base/maps.ts";
 import { isNodeOf, type Facts } from "../facts/facts.ts";
 import { splitTaintId, taintValues } from "../model/changes.ts";
 import { cleanLabelValue, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
-import { isInService, labelsToCome } from "../model/node-state.ts";
+import { isInService, labelsToCome, type NodeMoment } from "../model/node-state.ts";
 import { infoOf, type NodeView } from "../model/node.ts";
+import { isRepeat, isUndo, readHistory } from "../model/history.ts";
 import {
   invalid,
   unknown,
@@ -17,7 +18,7 @@ import {
   type Warning,
   type Why,
 } from "../model/outcome.ts";
-import type { NodeTarget, Policy, Rule } from "../model/policy.ts";
+import type { NodeTarget, Rule } from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
 import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
@@ -30,11 +31,10 @@ import {
   type RuleContext,
 } from "./scope.ts";
 
-export interface PlanInput {
-  policy: Policy;
-  node: NodeView;
+export interface PlanInput extends NodeMoment {
   facts: Facts;
-  now: number;
+  /** The config is empty although the fleet shows that it had rules, so no gate may open. */
+  isConfigLost?: boolean;
   record: NodeRecord;
 }
 
@@ -181,6 +181,10 @@ export class Proposals {
     ) {
       return proposal;
     }
+    // Putting back a taint that the controller itself removed is never refused.
+    const history = readHistory(this.#input.node, policy.owner, this.#input.now);
+    const change = { target, key, before: present, after: cleanLabelValue(outcome.value) };
+    if (isUndo(history, change) || isRepeat(history, change)) return proposal;
     const message = "NoExecute from a tag would evict running pods; from_tags.evict allows that";
     return { ...proposal, outcome: invalid("would-evict", message) };
   }

@@ -17,6 +17,7 @@ export async function admit(
   policy: Policy,
   lookups: Lookups,
   object: KubeNode,
+  isConfigLost?: boolean,
 ): Promise<Operation[]> {
   // Having no creation time is how the planner knows that NodeRestriction is still to come.
   const node = { ...viewNode(object), createdAt: undefined };
@@ -29,7 +30,7 @@ export async function admit(
     attached: [],
   });
   if (facts.gap) throw new Error(facts.gap.message);
-  const { changes } = planNode(policy, node, facts, Date.now());
+  const { changes } = planNode(policy, node, facts, Date.now(), { isConfigLost });
   checkAdmissible(node, changes);
   return patchOperations(node, changes);
 }

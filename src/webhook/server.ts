@@ -59,7 +59,9 @@ export async function createWebhookServer(
       return { outcome: "unchanged" };
     if (inFlight >= MAX_IN_FLIGHT) return { outcome: "overloaded" };
     inFlight += 1;
-    const patch = admit(context.policy, context.aws, request.object).finally(() => (inFlight -= 1));
+    const patch = admit(context.policy, context.aws, request.object, context.isConfigLost).finally(
+      () => (inFlight -= 1),
+    );
     let timer: NodeJS.Timeout | undefined;
     try {
       const operations = await Promise.race([

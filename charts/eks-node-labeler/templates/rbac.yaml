@@ -31,6 +31,7 @@ subjects:
 {{- if $policy.claims }}
   {{- $rules = append $rules (dict "apiGroups" $core "resources" (list "persistentvolumes") "verbs" (list "get")) }}
 {{- end }}
+{{- $rules = append $rules (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list $policy.lease) "verbs" (list "list")) }}
 {{- include "eks-node-labeler.role" (dict "root" . "suffix" "nodes" "namespace" "" "rules" $rules) }}
 
 {{- /* The API server keeps a node's Events in the default namespace. */}}

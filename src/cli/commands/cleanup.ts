@@ -1,17 +1,15 @@
 import { once } from "node:events";
 import { createInterface } from "node:readline/promises";
-import { AwsFailure } from "../../aws/failures.ts";
 import { Aws } from "../../aws/lookups.ts";
-import { backoffMs } from "../../base/backoff.ts";
-import { pause } from "../../base/clock.ts";
+import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { isTransient } from "../../base/retry.ts";
+import { createLogger } from "../../base/log.ts";
+import { retryBriefly } from "../../base/retry.ts";
+import { Controller, UNREAD } from "../../controller/controller.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { getNode, patchNode } from "../../kube/nodes.ts";
 import { isGated } from "../../model/node-state.ts";
-import { viewNode } from "../../model/node.ts";
 import type { Policy } from "../../model/policy.ts";
-import { otherRecords, planCleanup, planNodeCleanup, type Removal } from "../../plan/cleanup.ts";
+import { nextCleanupStep, otherRecords, planCleanup, type Removal } from "../../plan/cleanup.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { loadPolicy } from "../inputs/config.ts";
 import { openLiveCluster } from "../inputs/live-cluster.ts";
@@ -19,8 +17,6 @@ import { failIfIncomplete, survey } from "../inputs/survey.ts";
 import { editsAsJson, hasEdits, renderDiff, summarize } from "../output/diff.ts";
 import { count, printJson, printLines, printNotice, section, someOf } from "../output/terminal.ts";
 
-const CONCURRENCY = 32;
-const ATTEMPTS = 6;
 const SHOWN = 10;
 
 interface CleanupOptions extends GlobalOptions, OutputOptions {
@@ -30,8 +26,14 @@ interface CleanupOptions extends GlobalOptions, OutputOptions {
 
 export async function cleanup(options: CleanupOptions): Promise<void> {
   const loaded = await loadPolicy(options, true);
-  // The records say what to remove, so the rules' own facts are not read.
-  const policy: Policy = { ...loaded, needs: { ...loaded.needs, reads: {} } };
+  // The records say what to remove, on every node, so the rules' own facts are not read.
+  const policy: Policy = {
+    ...loaded,
+    pins: [],
+    nodeSelector: [],
+    isEmpty: false,
+    needs: { ...loaded.needs, reads: {} },
+  };
   const [cluster, aws] = [await openLiveCluster(options), new Aws()];
   const { nodes, errors } = await survey(policy, { cluster, lookups: aws }, () => true);
   const removals = nodes.map(({ node, facts }) => planCleanup(policy, node, facts));
@@ -92,62 +94,30 @@ async function confirm(): Promise<boolean> {
   return /^y(es)?$/i.test(answer.trim());
 }
 
+/** One pass of the controller, with a plan that removes what the records list. */
 async function removeAll(
   policy: Policy,
-  client: KubeClient,
+  kube: KubeClient,
   aws: Aws,
-  removals: readonly Removal[],
+  shown: readonly Removal[],
 ): Promise<void> {
-  const failures: string[] = [];
-  const fail = (removal: Removal, error: unknown): void => {
-    failures.push(`${removal.node.name}: ${messageOf(error)}`);
-    removal.mustKeepRecord = true;
-  };
-  // Tags go first, so that a second run still finds whatever this one could not remove.
-  await Promise.all(
-    removals.flatMap((removal) =>
-      removal.tags.map(async (plan) => {
-        const { instance } = removal.node;
-        if (typeof instance === "string") return;
-        await withRetries(() =>
-          aws.tagWriter(instance.region).write(plan, () => {}, instance.zone),
-        ).catch((error: unknown) => fail(removal, error));
-      }),
-    ),
+  const uids = new Set<string | undefined>(shown.map(({ node }) => node.uid));
+  const log = createLogger();
+  log.level = "silent";
+  const context = { policy, kube, aws, log, clock: systemClock, retries: retryBriefly };
+  const controller = new Controller(
+    { ...context, leadership: { isLeader: true }, meter: undefined, dryRun: false },
+    {
+      concerns: (uid) => uids.has(uid),
+      plan: ({ node, facts = {} }) => nextCleanupStep(policy, node, facts),
+    },
   );
-  const waiting = removals.filter(({ mustKeepRecord }) => !mustKeepRecord).values();
-  const work = async (): Promise<void> => {
-    for (const removal of waiting)
-      await cleanNode(policy, client, removal).catch((error: unknown) => fail(removal, error));
-  };
-  await Promise.all(Array.from({ length: CONCURRENCY }, work));
+  const undone = await controller.runOnce(new AbortController().signal);
+  // A reading that failed before the removals were shown has been reported with them.
+  const known = new Set(shown.filter(({ isUnread }) => isUnread).map(({ node }) => node.name));
+  const failures = undone
+    .filter(({ what, subject }) => what !== UNREAD || !known.has(subject))
+    .map(({ subject, error }) => `${subject}: ${messageOf(error)}`);
   if (failures.length > 0)
     throw listError(`${count(failures.length, "removal")} failed; run cleanup again`, failures);
-}
-
-async function cleanNode(policy: Policy, client: KubeClient, removal: Removal): Promise<void> {
-  let { node } = removal;
-  await withRetries(async () => {
-    const changes = planNodeCleanup(node, policy.owner, policy.gate.taint);
-    if (changes.length === 0 || (await patchNode(client, node, changes))) return;
-    const fresh = await getNode(client, node.name);
-    if (fresh?.metadata.uid !== node.uid) return;
-    node = viewNode(fresh);
-    throw new Error("the node keeps changing");
-  });
-}
-
-async function withRetries(attempt: () => Promise<void>): Promise<void> {
-  for (let failures = 1; ; failures++) {
-    try {
-      return await attempt();
-    } catch (error) {
-      const mayPass =
-        error instanceof AwsFailure
-          ? error.kind === "throttled" || error.kind === "error"
-          : isTransient(error);
-      if (!mayPass || failures === ATTEMPTS) throw error;
-      await pause(backoffMs(failures - 1));
-    }
-  }
 }

@@ -1,22 +1,25 @@
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
 import { Aws } from "../../aws/lookups.ts";
-import { pause } from "../../base/clock.ts";
+import { pause, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
+import { groupBy } from "../../base/group-by.ts";
 import { createLogger, type Logger } from "../../base/log.ts";
 import type { Meter } from "../../base/meter.ts";
+import { retryAlways, retryBriefly } from "../../base/retry.ts";
 import { VERSION } from "../../base/version.ts";
 import { loadConfig, readConfig } from "../../config/load.ts";
-import { watchConfig } from "../../config/watch.ts";
+import { changedAtOf, watchConfig } from "../../config/watch.ts";
 import { AwsLog } from "../../controller/aws-log.ts";
 import { Controller } from "../../controller/controller.ts";
 import { KubeClient } from "../../kube/client.ts";
+import { revisionOf } from "../../kube/config-revision.ts";
 import { LeaseElector } from "../../kube/lease.ts";
+import { refuseIfRivalLeads, RivalLeads } from "../../kube/rival.ts";
 import type { Policy } from "../../model/policy.ts";
 import { leaseName } from "../../permissions/rbac.ts";
 import type { WebhookOptions } from "../../webhook/server.ts";
 import type { Address, GlobalOptions } from "../definitions/options.ts";
-import { tuneV8 } from "../tune-v8.ts";
 
 interface RunOptions extends GlobalOptions {
   once?: boolean;
@@ -62,24 +65,26 @@ async function serve(options: RunOptions, log: Logger, stop: AbortSignal): Promi
   const webhook = webhookOptions(options);
   const meter = metricsAddress && new (await import("../../controller/metrics.ts")).Metrics();
   const text = await readConfig(path);
-  const policy = await adopt(path, text, log, meter);
+  const policy = await loadPolicy(path, text, log, meter);
   const kube = await KubeClient.connect(options, meter);
   const awsLog = new AwsLog(log);
   const aws = new Aws({ meter, onResult: (action, failure) => awsLog.record(action, failure) });
   // A dry run takes no Lease: that would be a write, and would unseat a real controller.
+  const revision = revisionOf(text, await changedAtOf(path));
+  const shared = { kube, log, clock: systemClock };
   const elector =
-    options.leaderElect && !dryRun ? new LeaseElector(kube, leaseName(policy), log) : undefined;
+    options.leaderElect && !dryRun
+      ? new LeaseElector(shared, leaseName(policy), revision)
+      : undefined;
   const controller = new Controller({
+    ...shared,
     policy,
-    kube,
     aws,
     leadership: elector ?? { isLeader: true },
-    log,
     meter,
     dryRun,
-    once: isOnce,
+    retries: isOnce ? retryBriefly : retryAlways,
   });
-  tuneV8();
   log.info({ version: VERSION, config: path, dryRun }, "starting");
 
   if (webhook && webhookAddress) {
@@ -97,11 +102,18 @@ async function serve(options: RunOptions, log: Logger, stop: AbortSignal): Promi
     await listen("metrics", createStatusServer(controller, meter, stop), metricsAddress, log);
   }
 
-  if (isOnce) {
-    const undone = await controller.runOnce(stop);
-    if (undone.length > 0) throw new Error(`the pass is incomplete: ${undone.join(", ")}`);
-  } else {
-    if (path !== undefined) void followConfig(path, text, controller, stop);
+  if (!dryRun) {
+    const check = { campaigns: elector !== undefined, signal: stop };
+    await refuseIfRivalLeads(kube, leaseName(policy), check).catch((error: unknown) => {
+      // The controller must outlast an API server that is down at its start.
+      if (error instanceof RivalLeads || (isOnce && !stop.aborted)) throw error;
+      log.warn({ error: messageOf(error) }, "cannot check whether another controller is running");
+    });
+  }
+
+  if (isOnce) await runOnce(controller, stop);
+  else {
+    if (path !== undefined) void followConfig(path, text, controller, elector, stop);
     const election = elector?.run(stop, () => controller.becameLeader());
     await controller.run(stop);
     await election;
@@ -110,7 +122,15 @@ async function serve(options: RunOptions, log: Logger, stop: AbortSignal): Promi
   log.info("stopped");
 }
 
-async function adopt(
+async function runOnce(controller: Controller, stop: AbortSignal): Promise<void> {
+  const undone = [...groupBy(await controller.runOnce(stop), ({ what }) => what)];
+  const causes = undone.map(([what, { length }]) => `${what}: ${length}`);
+  if (controller.context.isConfigLost) causes.push("the config is lost");
+  if (causes.length > 0) throw new Error(`the pass is incomplete: ${causes.join(", ")}`);
+  if (controller.reporter.holds.length > 0) process.exitCode = 1;
+}
+
+async function loadPolicy(
   path: string | undefined,
   text: string,
   log: Logger,
@@ -129,6 +149,7 @@ async function followConfig(
   path: string,
   initial: string,
   controller: Controller,
+  elector: LeaseElector | undefined,
   stop: AbortSignal,
 ): Promise<void> {
   const { context } = controller;
@@ -136,7 +157,9 @@ async function followConfig(
   for await (const text of watchConfig(path, initial, stop)) {
     try {
       if (text instanceof Error) throw text;
-      controller.reload(await adopt(path, text, log, meter, context.policy));
+      const revision = revisionOf(text, await changedAtOf(path));
+      controller.reload(await loadPolicy(path, text, log, meter, context.policy));
+      if (elector) elector.config = revision;
       log.info({ config: path }, "reloaded the config");
     } catch (error) {
       meter?.configLoaded("error");

@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { suggestion } from "../../base/suggest.ts";
 import type { Address } from "./options.ts";
@@ -5,7 +6,7 @@ import type { Address } from "./options.ts";
 export function addRunCommand(program: Command): void {
   program
     .command("run", { isDefault: true })
-    .description("run the controller (the default)")
+    .description("run the controller (the default where there is no terminal)")
     .addOption(
       new Option("--once", "make one pass and exit").conflicts(["leaderElect", "webhookAddress"]),
     )
@@ -19,7 +20,10 @@ export function addRunCommand(program: Command): void {
     )
     .option("--webhook-cert-dir <dir>", "where the webhook's tls.crt and tls.key are")
     .allowExcessArguments()
-    .hook("preAction", (run) => refuseUnknownCommand(program, run))
+    .hook("preAction", (run) => {
+      refuseUnknownCommand(program, run);
+      refuseBareCommandAtTerminal(program, run);
+    })
     .action(async (_, command: Command) =>
       (await import("../commands/run.ts")).run(command.optsWithGlobals()),
     );
@@ -30,6 +34,15 @@ function refuseUnknownCommand(program: Command, { args: [word] }: Command): void
   if (word === undefined) return;
   const commands = program.commands.map((command) => command.name());
   throw new Error(`unknown command "${word}"${suggestion(word, commands)}`);
+}
+
+/**
+ * aws-node-labeler's pod gives no arguments, so none must mean `run`. A person who types none
+ * expects help, and would instead start a controller with an administrator's rights.
+ */
+function refuseBareCommandAtTerminal(program: Command, run: Command): void {
+  const isBare = program.args[0] !== "run" && Object.keys(run.opts()).length === 0;
+  if (isBare && [0, 1, 2].some((descriptor) => isatty(descriptor))) program.help({ error: true });
 }
 
 function parseAddress(text: string): Address {

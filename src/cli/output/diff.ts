@@ -1,7 +1,12 @@
 /** Shows changes to a fleet. Equal changes are grouped, so the length follows the config, not the fleet. */
 import { compareText } from "../../base/compare-text.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { RECORD_RULE, splitTaintId, withoutBookkeeping, type Change } from "../../model/changes.ts";
+import {
+  isBookkeeping,
+  splitTaintId,
+  withoutBookkeeping,
+  type Change,
+} from "../../model/changes.ts";
 import type { NodeView } from "../../model/node.ts";
 import { formatTaint } from "../../model/taints.ts";
 import { NOUNS, type TagPlan } from "../../plan/ec2-tags.ts";
@@ -85,7 +90,7 @@ export function summarize(edits: readonly NodeEdits[]): string {
 }
 
 export function describe({ target, key, before, after, rule }: Change<string>): string {
-  if (rule === RECORD_RULE) return key;
+  if (isBookkeeping({ rule })) return key;
   const value = shorten(after ?? before ?? "");
   const text =
     target === "taint"
@@ -109,7 +114,7 @@ function row(items: readonly Item[], variants: number, isFleet: boolean): string
 
 /** Removals are alike whatever they remove, and so are the ownership record's changes. */
 function variantOf({ before = "", after, rule }: Change<string>): string {
-  return after === undefined || rule === RECORD_RULE ? "" : `${after}\0${before}`;
+  return after === undefined || isBookkeeping({ rule }) ? "" : `${after}\0${before}`;
 }
 
 function signOf({ before, after }: Change<string>): "+" | "-" | "~" {
