@@ -1,221 +1,281 @@
-/** Checks an expression's names at load, and finds what it reads. The CEL library has no checker. */
-import type { CelEnv, parse } from "@bufbuild/cel";
-import { messageOf } from "../../base/errors.ts";
+/**
+ * Checks an expression's names and types at load, and finds what it reads. The library exports no
+ * checker, and cel-go's would refuse expressions that work, such as `a ? 1 : "none"`.
+ */
 import { own } from "../../base/maps.ts";
 import { suggestion } from "../../base/suggest.ts";
-import { VARIABLE_SHAPES } from "../../facts/sources/index.ts";
-import { mergeReads, type Reads } from "../../model/policy.ts";
-import { elementType, NODE_INFO_SHAPE, stepInto, type FieldType } from "../../model/shapes.ts";
-import { compilePattern } from "./functions.ts";
+import { asCall, childrenOf, literalOf, nameOf, textOf } from "./ast.ts";
+import type { Call, Expr, Loop, Struct } from "./ast.ts";
+import {
+  capacityTypeProblem,
+  literalProblem,
+  mismatchOf,
+  patternProblem,
+  resultOf,
+} from "./calls.ts";
+import { functionNames, overloadsOf } from "./functions/all.ts";
+import { isTypeName } from "./lower.ts";
+import { memberOf } from "./members.ts";
+import { ANY, BOOLEAN, either, listOf, mayBe, nounOf, TEXT, typeOfField } from "./types.ts";
+import { OPTIONAL_NAME, optionalOf, type Type } from "./types.ts";
+import { VARIABLES, type Path } from "./variables.ts";
 
-export type Expr = ReturnType<typeof parse>["expr"];
-type Call = Extract<Expr["exprKind"], { case: "callExpr" }>["value"];
+/** A part of the scope that the expression's result depends on. */
+export interface Input {
+  path: Path;
+  isPresenceTest: boolean;
+}
+
+export interface Checked {
+  type: Type;
+  inputs: Input[];
+  problems: string[];
+  warnings: string[];
+}
+
+/**
+ * How much depends on a subexpression. One that must `hold` has to be true for the rule to apply,
+ * and one that must `succeed` has to give some value. The rest are `optional`: `||`, `&&`, a
+ * conditional or a loop can do without them, so the whole may work although they never do.
+ */
+export type Need = "hold" | "succeed" | "optional";
+
+interface Context {
+  locals: Readonly<Record<string, Referent>>;
+  need: Need;
+}
 
 /** What a subexpression refers to, as far as that can be told without running it. */
 interface Referent {
-  /** A field table type, `node`, `map` (of strings) or `dyn` (not known). */
-  type: FieldType;
-  /** Set while the referent is a whole source, none of whose keys has been picked yet. */
-  source?: string;
+  type: Type;
+  /** Set while the referent is reached from a variable by literal keys alone. */
+  path?: Path;
+  /** It is a literal or a field, not the result of a call. A slip in one is refused anywhere. */
+  isPlain?: boolean;
 }
 
-const DYNAMIC: Referent = { type: "dyn" };
-const VARIABLES: Readonly<Record<string, Referent>> = {
-  ...Object.fromEntries(
-    Object.entries(VARIABLE_SHAPES).map(([source, type]) => [source, { type, source }]),
-  ),
-  tags: { type: "map", source: "tags" },
-  node: { type: "node" },
-  capacityType: { type: "string" },
-  cluster: { type: "string", source: "cluster" },
-};
-const NODE_FIELDS: Readonly<Record<string, Referent>> = {
-  name: { type: "string" },
-  labels: { type: "map", source: "labels" },
-  annotations: { type: "map", source: "annotations" },
-  info: { type: NODE_INFO_SHAPE, source: "nodeInfo" },
-};
-const TYPE_NAMES = "bool bytes double google int list map null_type string type uint".split(" ");
-const BUILT_INTO_PLANNER = /^(_\[_\]|_\?_:_|_&&_|_\|\|_|@not_strictly_false)$/;
-const CONSTANT_TYPES: Readonly<Record<string, FieldType>> = {
-  stringValue: "string",
-  boolValue: "boolean",
+const UNKNOWN: Referent = { type: ANY };
+const TYPE_NAMES = `bool bytes double int list map null_type ${OPTIONAL_NAME} string type uint`;
+const LITERAL_TYPES: Readonly<Record<string, string>> = {
   int64Value: "int",
-  doubleValue: "double",
+  uint64Value: "uint",
+  nullValue: "null_type",
 };
 
-const COMPARABLE: Readonly<Record<string, string>> = {
-  string: "text",
-  enum: "text",
-  int: "a number",
-  double: "a number",
-  boolean: "a boolean",
-  time: "a timestamp",
-};
-const CAPACITY_TYPES = ["ON_DEMAND", "SPOT", "CAPACITY_BLOCK"];
-
-export interface Checked {
-  reads: Reads;
-  /** The result's type, or `dyn`. */
-  type: FieldType;
-  problems: string[];
+export function check(root: Expr, need: Need): Checked {
+  const checker = new Checker();
+  const { type } = checker.use(root, { locals: {}, need });
+  const { inputs, problems, warnings } = checker;
+  return { type, inputs: [...inputs.values()], problems: [...problems], warnings: [...warnings] };
 }
 
-export function check(root: Expr, env: CelEnv): Checked {
-  const reads: Reads[] = [];
-  const problems: string[] = [];
-  const fail = (problem: string): Referent => (problems.push(problem), DYNAMIC);
-  type Locals = Readonly<Record<string, Referent>>;
+function within(context: Context, need: Need): Context {
+  return context.need === "optional" ? context : { ...context, need };
+}
 
-  /** Visits an expression whose whole value is used. */
-  function use(expr: Expr | undefined, locals: Locals): Referent {
-    const { type, source } = visit(expr, locals);
-    if (source) reads.push({ [source]: "all" });
-    if (type === "node") reads.push({ labels: "all", annotations: "all", nodeInfo: "all" });
+class Checker {
+  readonly inputs = new Map<string, Input>();
+  readonly problems = new Set<string>();
+  readonly warnings = new Set<string>();
+
+  /** Visits an expression whose value is used, not merely stepped into. */
+  use(expr: Expr | undefined, context: Context): Referent {
+    const { path, ...referent } = this.#visit(expr, context);
+    this.#read(path, false);
+    return referent;
+  }
+
+  #read(path: Path | undefined, isPresenceTest: boolean): void {
+    if (path) this.inputs.set(JSON.stringify([path, isPresenceTest]), { path, isPresenceTest });
+  }
+
+  #refuse(problem: string | undefined): Referent {
+    if (problem) this.problems.add(problem);
+    return UNKNOWN;
+  }
+
+  /** Refuses a part that can never work, or only warns where the whole may work without it. */
+  #report(problem: string | undefined, { need }: Context, isPlain = false): Referent {
+    if (need !== "optional" || isPlain) return this.#refuse(problem);
+    if (problem) this.warnings.add(problem);
+    return UNKNOWN;
+  }
+
+  #visit(expr: Expr | undefined, context: Context): Referent {
+    if (expr && isTypeName(expr)) return { type: { name: "type" } };
+    const kind = expr?.exprKind;
+    const inner = within(context, "succeed");
+    switch (kind?.case) {
+      case "constExpr": {
+        const { case: literal = "" } = kind.value.constantKind;
+        return { type: { name: LITERAL_TYPES[literal] ?? literal.slice(0, -5) }, isPlain: true };
+      }
+      case "identExpr":
+        return this.#variable(kind.value.name, context);
+      case "selectExpr": {
+        const { operand, field, testOnly } = kind.value;
+        const member = this.#member(this.#visit(operand, inner), field, TEXT, inner);
+        if (!testOnly) return member;
+        this.#read(member.path, true);
+        return { type: BOOLEAN, isPlain: true };
+      }
+      case "callExpr":
+        return this.#call(kind.value, context);
+      case "comprehensionExpr":
+        return this.#loop(kind.value, context);
+      case "listExpr":
+        return { type: listOf(this.#anyOf(kind.value.elements, inner)) };
+      case "structExpr":
+        return this.#struct(kind.value, childrenOf(expr as Expr), inner);
+      default:
+        return UNKNOWN;
+    }
+  }
+
+  #anyOf(exprs: (Expr | undefined)[], context: Context): Type {
+    return either(...exprs.map((expr) => this.use(expr, context).type));
+  }
+
+  #struct({ messageName }: Struct, children: Expr[], context: Context): Referent {
+    const key = this.#anyOf(children.filter((_, at) => at % 2 === 0), context);
+    const item = this.#anyOf(children.filter((_, at) => at % 2 === 1), context);
+    return messageName ? UNKNOWN : { type: { name: "map", key, item } };
+  }
+
+  #variable(name: string, { locals }: Context): Referent {
+    const [local, variable] = [own(locals, name), own(VARIABLES, name)];
+    if (local) return local;
+    if (variable) return { type: typeOfField(variable.type), path: [name], isPlain: true };
+    if (TYPE_NAMES.split(" ").includes(name)) return { type: { name: "type" } };
+    const hint = suggestion(name, Object.keys(VARIABLES)) || "; text needs quotes";
+    return this.#refuse(`unknown variable "${name}"${hint}`);
+  }
+
+  /** `key` is given where it is a literal. */
+  #member(
+    { type: owner, path, isPlain }: Referent,
+    key: string | number | undefined,
+    keyType: Type,
+    context: Context,
+  ): Referent {
+    const type = memberOf(owner, key, keyType);
+    if (typeof type !== "string" && key !== undefined)
+      return { type, path: path && [...path, key], isPlain };
+    this.#read(path, false);
+    return typeof type === "string"
+      ? this.#report(type, context, isPlain && typeof key === "string")
+      : { type, isPlain };
+  }
+
+  #index(owner: Referent, keyExpr: Expr | undefined, context: Context): Referent {
+    const literal = literalOf(keyExpr);
+    const key = typeof literal === "bigint" && mayBeList(owner.type) ? Number(literal) : undefined;
+    return this.#member(owner, key ?? textOf(keyExpr), this.use(keyExpr, context).type, context);
+  }
+
+  #call(call: Call, context: Context): Referent {
+    const [first, second] = call.args;
+    const inner = within(context, "succeed");
+    const optional = within(context, "optional");
+    switch (call.function) {
+      case "_[_]":
+        return this.#index(this.#visit(first, inner), second, inner);
+      case "_[?_]": {
+        const owner = this.#visit(first, inner);
+        const type = owner.type.name === OPTIONAL_NAME ? owner.type : optionalOf(owner.type);
+        return this.#index({ ...owner, type }, second, inner);
+      }
+      case "_?_:_":
+        this.#condition(first, inner);
+        return { type: this.#anyOf(call.args.slice(1), optional) };
+      case "_&&_":
+      case "_||_": {
+        const mustHold = context.need === "hold" && call.function === "_&&_";
+        for (const operand of call.args) this.#condition(operand, mustHold ? context : optional);
+        return { type: BOOLEAN };
+      }
+      case "_==_":
+      case "_!=_":
+        return this.#equality(call.args, inner);
+      case "@in":
+        return this.#membership(first, second, inner);
+      default:
+        return this.#function(call, inner);
+    }
+  }
+
+  #condition(expr: Expr | undefined, context: Context): void {
+    const { type } = this.use(expr, context);
+    if (!mayBe(type, "bool"))
+      this.#report(`a condition must be true or false, not ${nounOf(type)}`, context);
+  }
+
+  #equality(sides: Expr[], context: Context): Referent {
+    const [left = UNKNOWN, right = UNKNOWN] = sides.map((side) => this.use(side, context));
+    this.#report(mismatchOf(left.type, right.type), context, left.isPlain && right.isPlain);
+    if (sides.some((side) => isCapacityType(side, context)))
+      for (const side of sides) this.#refuse(capacityTypeProblem(side));
+    return { type: BOOLEAN };
+  }
+
+  #membership(item: Expr | undefined, among: Expr | undefined, context: Context): Referent {
+    const { type: itemType } = this.use(item, context);
+    const container = this.#visit(among, context);
+    const { type } = container;
+    const key = type.name === "map" ? textOf(item) : undefined;
+    if (key !== undefined) this.#read(this.#member(container, key, TEXT, context).path, true);
+    else this.#read(container.path, false);
+
+    const result = resultOf("@in", [itemType, type], false);
+    if (typeof result === "string") this.#report(result, context);
+    else if (key === undefined)
+      this.#report(mismatchOf(itemType, (type.name === "map" ? type.key : type.item) ?? ANY), context);
+
+    if (among?.exprKind.case === "listExpr" && isCapacityType(item, context)) {
+      const problems = among.exprKind.value.elements.map(capacityTypeProblem);
+      const reach = problems.every(Boolean) ? context : within(context, "optional");
+      for (const problem of problems) this.#report(problem, reach);
+    }
+    return { type: BOOLEAN };
+  }
+
+  #function(call: Call, context: Context): Referent {
+    const { function: name, target, args } = call;
+    const isKnown = overloadsOf(name).length > 0;
+    if (!isKnown) return this.#refuse(`unknown function "${name}"${suggestion(name, functionNames())}`);
+    const isFallback = name === "or" || name === "orValue";
+    const operands = [
+      ...(target ? [this.use(target, context).type] : []),
+      ...args.map((arg) => this.use(arg, isFallback ? within(context, "optional") : context).type),
+    ];
+    this.#refuse(patternProblem(call));
+    const type = resultOf(name, operands, target !== undefined);
+    if (typeof type === "string") return this.#report(type, context);
+    this.#report(literalProblem(call), context);
     return { type };
   }
 
-  function pick({ type, source }: Referent, key: string): Referent {
-    if (source) reads.push({ [source]: new Set([key]) });
-    if (type === "dyn") return DYNAMIC;
-    if (type === "map") return { type: "string" };
-    if (type === "node") {
-      return (
-        own(NODE_FIELDS, key) ??
-        fail(`node has no field "${key}"${suggestion(key, Object.keys(NODE_FIELDS))}`)
-      );
-    }
-    if (source === "instance" && key === "spot")
-      return fail("in CEL, the spot request is spot, not instance.spot");
-    try {
-      return { type: stepInto(type, key) };
-    } catch (error) {
-      return fail(messageOf(error));
-    }
-  }
+  #loop(loop: Loop, context: Context): Referent {
+    const { type: range, isPlain } = this.use(loop.iterRange, within(context, "succeed"));
+    if (!mayBe(range, "list", "map"))
+      this.#report(`a loop takes a list or a map, not ${nounOf(range)}`, context);
+    const item = { type: (range.name === "map" ? range.key : range.item) ?? ANY, isPlain };
+    const start = this.use(loop.accuInit, context);
+    const locals = { ...context.locals, [loop.iterVar]: item, [loop.accuVar]: start };
 
-  function variable(name: string, locals: Locals): Referent {
-    const local = own(locals, name);
-    if (local) return local;
-    if (name === "capacityType") reads.push({ instance: new Set() });
-    if (TYPE_NAMES.includes(name)) return DYNAMIC;
-    const hint = suggestion(name, Object.keys(VARIABLES)) || "; text needs quotes";
-    return own(VARIABLES, name) ?? fail(`unknown variable "${name}"${hint}`);
-  }
-
-  function call({ function: name, target, args }: Call, locals: Locals): Referent {
-    const [first, second] = args;
-    if (name === "_[_]") {
-      const key = constantText(second);
-      if (key !== undefined) return pick(visit(first, locals), key);
-      const { type } = use(first, locals);
-      use(second, locals);
-      return { type: type === "map" ? "string" : (elementType(type) ?? "dyn") };
-    }
-    const member = name === "@in" ? constantText(first) : undefined;
-    if (member !== undefined) {
-      const container = visit(second, locals);
-      if (container.source) pick(container, member);
-      return { type: "boolean" };
-    }
-    const namespace = target?.exprKind.case === "identExpr" ? target.exprKind.value.name : "";
-    const isQualified = env.funcs.find(`${namespace}.${name}`) !== undefined;
-    if (!isQualified && !BUILT_INTO_PLANNER.test(name) && !env.funcs.find(name)) {
-      fail(
-        `unknown function "${name}"${suggestion(
-          name,
-          [...env.funcs].map((known) => known.name),
-        )}`,
-      );
-    }
-    if (name === "matches") problems.push(...patternProblems(constantText(args.at(-1))));
-    const operands = (isQualified ? args : [target, ...args]).map((each) => use(each, locals));
-    if (name !== "_==_" && name !== "_!=_") return DYNAMIC;
-    problems.push(...comparisonProblems(args, operands.slice(1)));
-    return { type: "boolean" };
-  }
-
-  function visit(expr: Expr | undefined, locals: Locals): Referent {
-    const kind = expr?.exprKind;
-    switch (kind?.case) {
-      case "constExpr":
-        return { type: CONSTANT_TYPES[kind.value.constantKind.case ?? ""] ?? "dyn" };
-      case "identExpr":
-        return variable(kind.value.name, locals);
-      case "selectExpr": {
-        const field = pick(visit(kind.value.operand, locals), kind.value.field);
-        return kind.value.testOnly ? { type: "boolean" } : field;
-      }
-      case "callExpr":
-        return call(kind.value, locals);
-      case "comprehensionExpr": {
-        const { iterRange, iterVar, accuVar, accuInit, loopCondition, loopStep, result } =
-          kind.value;
-        const { type } = use(iterRange, locals);
-        const item = { type: type === "map" ? "string" : (elementType(type) ?? "dyn") };
-        const inner = { ...locals, [iterVar]: item, [accuVar]: DYNAMIC };
-        for (const part of [accuInit, loopCondition, loopStep, result]) use(part, inner);
-        return DYNAMIC;
-      }
-      default:
-        for (const child of expr ? childrenOf(expr) : []) use(child, locals);
-        return kind?.case === "listExpr" ? { type: "dyn[]" } : DYNAMIC;
-    }
-  }
-
-  const { type } = use(root, {});
-  return { reads: mergeReads(reads), type, problems };
-}
-
-export function childrenOf({ exprKind: kind }: Expr): Expr[] {
-  const present = (...parts: (Expr | undefined)[]): Expr[] =>
-    parts.filter((part) => part !== undefined);
-  switch (kind.case) {
-    case "selectExpr":
-      return present(kind.value.operand);
-    case "callExpr":
-      return present(kind.value.target, ...kind.value.args);
-    case "listExpr":
-      return kind.value.elements;
-    case "structExpr":
-      return kind.value.entries.flatMap(({ keyKind, value }) =>
-        present(keyKind.case === "mapKey" ? keyKind.value : undefined, value),
-      );
-    case "comprehensionExpr": {
-      const { iterRange, accuInit, loopCondition, loopStep, result } = kind.value;
-      return present(iterRange, accuInit, loopCondition, loopStep, result);
-    }
-    default:
-      return [];
+    // `exists` holds only if its test does, for some item.
+    const test = context.need === "hold" ? asCall(loop.loopStep, "_||_")?.args[1] : undefined;
+    if (test) this.#condition(test, { locals, need: "hold" });
+    const step = test ? start : this.use(loop.loopStep, { locals, need: "optional" });
+    const total = { type: either(start.type, step.type) };
+    return this.use(loop.result, { locals: { [loop.accuVar]: total }, need: "optional" });
   }
 }
 
-/** A pattern that came from a tag would let the tag's writer choose what a rule costs. */
-function patternProblems(pattern: string | undefined): string[] {
-  if (pattern === undefined) return ["the pattern of matches must be written out, in quotes"];
-  try {
-    compilePattern(pattern);
-    return [];
-  } catch (error) {
-    return [messageOf(error)];
-  }
+function mayBeList({ name, item }: Type): boolean {
+  return (name === OPTIONAL_NAME ? item?.name : name) === "list";
 }
 
-/** CEL would find these unequal on every node, and say nothing. */
-function comparisonProblems(sides: readonly Expr[], referents: readonly Referent[]): string[] {
-  const [left, right] = referents.map(({ type }) => own(COMPARABLE, type));
-  if (left && right && left !== right) return [`${left} is never equal to ${right}`];
-  const isCapacityType = sides.some(
-    ({ exprKind }) => exprKind.case === "identExpr" && exprKind.value.name === "capacityType",
-  );
-  const text = sides.map(constantText).find((side) => side !== undefined);
-  return isCapacityType && text !== undefined && !CAPACITY_TYPES.includes(text)
-    ? [`capacityType is one of ${CAPACITY_TYPES.join(", ")}${suggestion(text, CAPACITY_TYPES)}`]
-    : [];
-}
-
-function constantText(expr: Expr | undefined): string | undefined {
-  const constant =
-    expr?.exprKind.case === "constExpr" ? expr.exprKind.value.constantKind : undefined;
-  return constant?.case === "stringValue" ? constant.value : undefined;
+function isCapacityType(expr: Expr | undefined, { locals }: Context): boolean {
+  return nameOf(expr) === "capacityType" && !Object.hasOwn(locals, "capacityType");
 }

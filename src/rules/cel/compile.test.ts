@@ -1,27 +1,8 @@
-import { describe, expect, it } from "vitest";
-import type { Scope } from "../../model/policy.ts";
+import { afterEach, describe, expect, it, vi } from "vitest";
+import { CEL_CASES, FAILS } from "../../../test/support/cel-cases.ts";
+import { SCOPE as scope } from "../../../test/support/cel-scope.ts";
+import { VARIABLE_SHAPES } from "../../facts/sources/index.ts";
 import { compileExpression, type Role } from "./compile.ts";
-
-const scope: Scope = {
-  sources: {
-    instance: {
-      InstanceType: "g5.xlarge",
-      LaunchTime: "2026-01-15T08:30:00Z",
-      Placement: { AvailabilityZone: "us-east-1a" },
-      SecurityGroups: [{ GroupId: "sg-1" }, { GroupId: "sg-2" }],
-    },
-    instanceType: {
-      MemoryInfo: { SizeInMiB: 16384 },
-      ProcessorInfo: { SustainedClockSpeedInGhz: 3.5 },
-      GpuInfo: { Gpus: [{ Name: "A10G", Count: 1 }] },
-    },
-  },
-  tags: { Team: "Data", Zero: "0", ["__proto__"]: "odd" },
-  node: { name: "node-1", labels: { pool: "a" }, annotations: {}, info: {} },
-  capacityType: "SPOT",
-  cluster: undefined,
-  machine: { type: "g5.xlarge", isWindows: false },
-};
 
 function compiled(source: string, role: Role = "expr") {
   const result = compileExpression(source, role);
@@ -52,6 +33,20 @@ describe("evaluation", () => {
     ['"ab".replace("", "", 9223372036854775807)', "ab"],
     ['"%s-%d".format([node.name, 2])', "node-1-2"],
     ['tags["Cost"] == "x" || true', "true"],
+    ['tags[?"Team"].orValue("x")', "Data"],
+    ['tags[?"Cost"].orValue("x")', "x"],
+    ['tags[?"Team"]', "Data"],
+    ['tags[?"Team"].orValue(tags["Cost"])', "Data"],
+    ['instance.?IamInstanceProfile.Arn.orValue("none")', "none"],
+    ["instanceType.?GpuInfo.Gpus[0].Count.orValue(0) + 1", "2"],
+    ["instance.SecurityGroups.last().GroupId", "sg-2"],
+    ["tags.`eks.example/a-b`", "quoted"],
+    ['subnet.tags["Tier"] + node.info.osImage', "privateBottlerocket OS"],
+    ["has(nodeGroup.tags)", "false"],
+    ['"a😀b".reverse()', "b😀a"],
+    ['"%.0f %.0f %.2f %.1f %e".format([0.5, 1.5, 2.675, 3, 0.00125])', "0 2 2.67 3.0 1.250000e-03"],
+    ['"%s %s".format([1e21, {"a": 1e-7, "B": 2}])', "1000000000000000000000 {B: 2, a: 0.0000001}"],
+    ["tags.map(key, key)[0]", "Empty"],
   ])("%s gives %s", (source, value) => {
     expect(outcomeOf(source)).toEqual({ kind: "value", value });
   });
@@ -66,6 +61,9 @@ describe("evaluation", () => {
     'node.labels["zone"] == "a" && tags["Cost"] == "b"',
     'cluster + "-x"',
     "null",
+    'tags[?"Cost"]',
+    'tags[?"Cost"].value()',
+    'nodeGroup.tags["Owner"]',
   ])("%s lacks a key, and so sets nothing", (source) => {
     expect(outcomeOf(source).kind).toBe("unset");
   });
@@ -73,11 +71,15 @@ describe("evaluation", () => {
   it.each([
     'int(tags["Team"])',
     '1 / int(tags["Zero"])',
-    'tags["Team"] + 1',
+    'int(tags["Empty"])',
+    'double(tags["Empty"])',
+    'dyn(tags["Team"]) + 1',
+    'dyn(tags["Team"]).field',
+    '(tags["Cost"] == "x" || dyn(tags["Team"]) > 0) && tags["Other"] == "y"',
     'tags["Team"].substring(10)',
     'tags["Cost"] == "x" || int(tags["Team"]) > 0',
     '(tags["Cost"] == "x" || int(tags["Team"]) > 0) && tags["Other"] == "y"',
-    'tags["Team"].split("a")',
+    'dyn(tags["Team"].split("a"))',
   ])("%s is an error", (source) => {
     expect(outcomeOf(source)).toMatchObject({ kind: "invalid", reason: "expression-error" });
   });
@@ -85,7 +87,19 @@ describe("evaluation", () => {
   it("takes only true or false from a condition", () => {
     expect(outcomeOf('capacityType == "SPOT"', "when").kind).toBe("value");
     expect(outcomeOf('capacityType != "SPOT"', "when").kind).toBe("unset");
-    expect(outcomeOf('tags["Team"].trim()', "when").kind).toBe("invalid");
+    expect(outcomeOf('dyn(tags["Team"])', "when").kind).toBe("invalid");
+  });
+});
+
+describe.each(["UTC", "America/New_York", "Europe/Berlin"])("on a host in %s", (zone) => {
+  afterEach(() => vi.unstubAllEnvs());
+
+  it("gives what cel-go gives", () => {
+    vi.stubEnv("TZ", zone);
+    for (const [source, text] of CEL_CASES) {
+      const outcome = outcomeOf(`string(${source})`);
+      expect.soft(outcome.kind === "value" ? outcome.value : FAILS, source).toBe(text);
+    }
   });
 });
 
@@ -108,6 +122,31 @@ describe("checks at load", () => {
     ['node.name.matches(tags["Team"])', "written out"],
     [`node.name.matches("${"a{1000}".repeat(3)}")`, "repeats written out"],
     ['node.name.matches("((abcdef){30}){30}")', "repeats written out"],
+    ['instance.CpuOptions.CoreCount > "8"', "there is no int > string"],
+    ['"n-" + instance.CpuOptions.CoreCount', "there is no string + int; convert one side"],
+    ["instance.CpuOptions.CoreCount * 1.5", "double(...)"],
+    ['capacityType in ["spot"]', 'did you mean "SPOT"'],
+    ['instance.CpuOptions.CoreCount in ["8", "16"]', "a number is never equal to text"],
+    ['"a" in node.name', "there is no string in string"],
+    ['instance.InstanceType.split(".")[0] == 5', "text is never equal to a number"],
+    ['instance.InstanceType.split(".")', "not a list"],
+    ["instance.SecurityGroups.filter(g, true)[0].GroupID", 'did you mean "GroupId"'],
+    ["instance.LaunchTime.lowerAscii()", "there is no timestamp.lowerAscii()"],
+    ['node.name.split(".", "x")', "there is no string.split(string, string)"],
+    ["node.name[0]", "follows a single value"],
+    ["tags[0]", "takes text as its key"],
+    ['node.name ? "a" : "b"', "a condition must be true or false"],
+    ["node.name.exists(c, true)", "a loop takes a list or a map"],
+    ['tags[?"Team"] == "x"', "orValue"],
+    ['tags["Team"].orValue("x")', 'tags[?"Team"]'],
+    ["instance.?ImageID", 'did you mean "ImageId"'],
+    ['size(?"a")', "of the expression"],
+    ['"a".indexOf("a", ?0)', '"?" goes before'],
+    ['tags[?"a"] + + ', "at 1:12 of the expression"],
+    ["node.info.OSImage", 'did you mean "osImage"'],
+    ['instance.LaunchTime + duration("1d")', "the largest unit is h"],
+    ['instance.LaunchTime.getHours("Mars/Base")', "time zone"],
+    ["9223372036854775808", "64 bits"],
     ["1 +", "of the expression"],
     [`"${"a".repeat(5000)}"`, "4096 characters"],
     [`${"[".repeat(2000)}${"]".repeat(2000)}`, "nest"],
@@ -118,13 +157,53 @@ describe("checks at load", () => {
     expect(compileExpression(source, "expr")).toEqual([expect.stringContaining(message)]);
   });
 
+  it.each([
+    'capacityType == "SPOT" && instance.CpuOptions.CoreCount > "8"',
+    'instanceType.GpuInfo.Gpus.exists(gpu, gpu.Count > "1")',
+    'tags["Team"].trim()',
+  ])("refuses the condition %s, which can never hold", (source) => {
+    expect(compileExpression(source, "when")).toHaveLength(1);
+  });
+
+  it.each([
+    'capacityType == "SPOT" || instance.CpuOptions.CoreCount > "8"',
+    'capacityType == "SPOT" ? true : "n-" + 1 == "n-1"',
+    'capacityType in ["spot", "SPOT"]',
+    "!instance.SecurityGroups.all(group, false && group.GroupId > 1)",
+  ])("only warns of %s, which holds on some nodes", (source) => {
+    expect(compiled(source, "when").warnings).toHaveLength(1);
+    expect(outcomeOf(source, "when").kind).toBe("value");
+  });
+
+  it.each([
+    'capacityType == "SPOT" ? 1 : "none"',
+    'capacityType == "SPOT" ? "spot" : null',
+    '[1, "a"][1] + "b"',
+    "instanceType.MemoryInfo.SizeInMiB > 1.5",
+    "instanceType.MemoryInfo.SizeInMiB == 16384.0",
+    'tags["Team"] != null',
+    '["x"].exists(capacityType, capacityType == "x")',
+    "type(instance.LaunchTime) == google.protobuf.Timestamp",
+    "(instance.LaunchTime - timestamp(0)).seconds",
+  ])("takes %s, which works although its types are loose", (source) => {
+    expect(compiled(source).warnings).toEqual([]);
+    expect(outcomeOf(source).kind).toBe("value");
+  });
+
+  it.each(Object.keys(VARIABLE_SHAPES))("has a variable for the source %s", (name) => {
+    expect(compiled(`size(${name})`).reads).toEqual({ [name]: "all" });
+    expect(compileExpression(`${name}.Nonesuch`, "expr")).toEqual([
+      expect.stringContaining('no field "Nonesuch"'),
+    ]);
+  });
+
   it("reports every problem of an expression", () => {
     expect(compileExpression("instance.Imageid + spot.Price", "expr")).toHaveLength(2);
   });
 
   it.each([
     ['"text"', {}],
-    ["node.name", {}],
+    ["node.name", { nodeName: "all" }],
     ["capacityType", { instance: new Set() }],
     ["cluster", { cluster: "all" }],
     [
@@ -136,7 +215,12 @@ describe("checks at load", () => {
     ['tags[node.labels["key"]]', { tags: "all", labels: new Set(["key"]) }],
     ['tags.exists(key, key == "a")', { tags: "all" }],
     ["[1].exists(tags, tags == 1)", {}],
-    ["[node][0].labels.a", { labels: "all", annotations: "all", nodeInfo: "all" }],
+    ["[node][0].labels.a", { labels: "all", annotations: "all", nodeInfo: "all", nodeName: "all" }],
+    ['tags[?"a"].or(node.?labels.b)', { tags: new Set(["a"]), labels: new Set(["b"]) }],
+    [
+      "subnet.tags.a + node.info.osImage",
+      { subnet: new Set(["tags"]), nodeInfo: new Set(["osImage"]) },
+    ],
     ["(true ? instance : spot).Type", { instance: "all", spot: "all" }],
   ])("knows what %s reads", (source, reads) => {
     expect(compiled(source).reads).toEqual(reads);
@@ -158,6 +242,8 @@ describe("the bound on cost", () => {
     ["doubled bytes", `size(${doubled('b"a"', "x + x")}[0])`],
     ["a doubled list", `size(${doubled("[1]", "x + x")}[0])`],
     ["a shared tree", `${doubled("1", "[x, x]")}.all(x, x == x)`],
+    ["a tree of optionals", `${doubled("1", "optional.of([x, x])")}.all(x, x == x)`],
+    ["a tree built by optMap", `optional.of(1)${".optMap(x, [x, x])".repeat(20)}.hasValue()`],
     ["a shared map", `"%s".format(${doubled("1", "{1: x, 2: x}")})`],
     ["quotes in quotes", nest(40, '"a"', (text) => `strings.quote(${text})`)],
     ["replacements", nest(10, '"aaaa"', (text) => `${text}.replace("a", "aaaaaaaaaaaaaaaa")`)],
@@ -172,6 +258,13 @@ describe("the bound on cost", () => {
       message: expect.stringContaining("limit of"),
     });
     expect(outcomeOf("1 + 1")).toEqual({ kind: "value", value: "2" });
+  });
+
+  it("evaluates each link of a chain of fallbacks once", () => {
+    expect(outcomeOf(`tags.?a${".or(tags.?b)".repeat(80)}.orValue("x")`)).toEqual({
+      kind: "value",
+      value: "x",
+    });
   });
 
   it("leaves room for loops over as many tags as EC2 allows", () => {

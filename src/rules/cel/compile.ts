@@ -1,126 +1,81 @@
 /** CEL for `expr` and `when`. This module is loaded only for a config that uses them. */
-import {
-  celEnv,
-  celType,
-  isCelError,
-  isCelUint,
-  parse,
-  plan,
-  type CelError,
-  type CelValue,
-} from "@bufbuild/cel";
+import { celType, isCelUint, type CelValue } from "@bufbuild/cel";
 import { isReflectMessage } from "@bufbuild/protobuf/reflect";
 import { timestampDate, TimestampSchema, type Timestamp } from "@bufbuild/protobuf/wkt";
 import { messageOf } from "../../base/errors.ts";
 import { invalid, unset, valueOf, type Outcome } from "../../model/outcome.ts";
-import type { Evaluator, Scope } from "../../model/policy.ts";
-import { formatTime, isScalar, type FieldType } from "../../model/shapes.ts";
+import { mergeReads, type Evaluator, type Scope } from "../../model/policy.ts";
+import { formatTime } from "../../model/shapes.ts";
+import type { Expr } from "./ast.ts";
 import { bindingsOf } from "./bindings.ts";
-import { check, childrenOf, type Expr } from "./check.ts";
-import { chargeLoops, Meter } from "./cost.ts";
-import { allFunctions } from "./functions.ts";
-
-const MAX_LENGTH = 4096;
-const MAX_DEPTH = 100;
-const MISSING_KEY = /^(field not found|index -?\d+ out of bounds|unresolved attribute)/;
+import { check } from "./check.ts";
+import { contentOf, isOptional, NO_VALUE } from "./functions/optional.ts";
+import { memoized } from "./memo.ts";
+import { parseExpression } from "./parse.ts";
+import { programOf, UNBOUND } from "./program.ts";
+import { ANY, mayBe, nounOf, OPTIONAL_NAME, TIME, type Type } from "./types.ts";
+import { readsOf } from "./variables.ts";
 
 /** A `when` that holds gives a value, and one that does not leaves its entry unset. */
 export type Role = "expr" | "when";
 
-const meter = new Meter();
-const env = celEnv({ funcs: meter.metered(allFunctions()) });
+export interface Expression extends Evaluator {
+  /** Parts that can never work, in an expression that may work without them. */
+  warnings: string[];
+}
+
+const RESULT_TYPES: Record<Role, string[]> = {
+  when: ["bool"],
+  expr: ["string", "int", "uint", "double", "bool", TIME.name, "null_type"],
+};
 
 /** Gives the evaluator, or else every problem that the expression has. */
-export function compileExpression(source: string, role: Role): Evaluator | string[] {
-  if (source.length > MAX_LENGTH) return [`an expression is limited to ${MAX_LENGTH} characters`];
-  const tooDeep = [`an expression may nest only ${MAX_DEPTH} deep`];
+export function compileExpression(source: string, role: Role): Expression | string[] {
   let expr: Expr;
   try {
-    expr = parse(source).expr;
+    expr = parseExpression(source);
   } catch (error) {
-    return error instanceof RangeError
-      ? tooDeep
-      : [
-          messageOf(error)
-            .replace(/^<input>:(\d+:\d+): /, "at $1 of the expression: ")
-            .replace("\u00a0", "a no-break space"),
-        ];
+    return [messageOf(error)];
   }
-  if (depthOf(expr) > MAX_DEPTH) return tooDeep;
-
-  const { reads, type, problems } = check(expr, env);
-  if (!fitsRole(type, role)) {
-    problems.push(
-      role === "when"
-        ? "`when` must give true or false"
-        : "`expr` must give one value, not a list or map",
-    );
-  }
+  const { type, inputs, problems, warnings } = check(expr, role === "when" ? "hold" : "succeed");
+  const content = type.name === OPTIONAL_NAME ? (type.item ?? ANY) : type;
+  if (!mayBe(content, ...RESULT_TYPES[role])) problems.push(wrongResult(role, content));
   if (problems.length > 0) return problems;
 
-  chargeLoops(expr);
-  const run = plan(env, expr);
+  const program = programOf(expr);
+  const names = [...new Set(inputs.map(({ path }) => path[0]))];
   const isFalse = unset(`${source.trim().replace(/\s+/g, " ")} is false`);
+
+  function evaluate(scope: Scope): Outcome {
+    const result = program(bindingsOf(scope, names));
+    if (result.kind === "value") return outcomeOf(result.value, role, isFalse);
+    if (result.kind === "failed") return invalid("expression-error", result.message);
+    const isCluster = result.message === UNBOUND;
+    return unset(isCluster ? "no tag names the cluster; set cluster_name" : result.message);
+  }
   return {
-    reads,
-    evaluate(scope: Scope): Outcome {
-      meter.reset();
-      const result = withoutStackTraces(() => run(bindingsOf(scope)));
-      if (meter.excess) return invalid("expression-error", meter.excess);
-      if (isCelError(result)) return failure(result);
-      if (role === "expr") return render(result);
-      if (typeof result === "boolean") return result ? valueOf("true") : isFalse;
-      return invalid(
-        "expression-error",
-        `\`when\` gave ${celType(result).name}, not true or false`,
-      );
-    },
+    reads: mergeReads(inputs.map(({ path }) => readsOf(path))),
+    evaluate: memoized(inputs, evaluate),
+    warnings: warnings.map((warning) => `part of the expression can never work: ${warning}`),
   };
 }
 
-/** Each missing key is an Error, and capturing its stack would cost more than the evaluation. */
-function withoutStackTraces<Result>(work: () => Result): Result {
-  const limit = Error.stackTraceLimit;
-  Error.stackTraceLimit = 0;
-  try {
-    return work();
-  } finally {
-    Error.stackTraceLimit = limit;
+function outcomeOf(result: CelValue, role: Role, isFalse: Outcome): Outcome {
+  const value = isOptional(result) ? contentOf(result) : result;
+  if (value === undefined) return unset(NO_VALUE);
+  if (role === "when" && typeof value === "boolean") return value ? valueOf("true") : isFalse;
+  if (role === "expr") {
+    if (value === null) return unset("the expression gives null");
+    if (typeof value !== "object") return valueOf(String(value));
+    if (isCelUint(value)) return valueOf(String(value.value));
+    if (isReflectMessage(value, TimestampSchema))
+      return valueOf(formatTime(timestampDate(value.message as Timestamp)));
   }
+  return invalid("expression-error", wrongResult(role, { name: celType(value).name }));
 }
 
-function failure(error: CelError): Outcome {
-  const flatten = (merged: CelError): CelError[] => [
-    merged,
-    ...(Array.isArray(merged.cause) ? merged.cause.flatMap(flatten) : []),
-  ];
-  const fault =
-    meter.fault ?? flatten(error).find(({ message }) => !MISSING_KEY.test(message))?.message;
-  if (fault) return invalid("expression-error", fault);
-  return unset(
-    error.message
-      .replace(/^field not found: (.*)/s, '"$1" is absent')
-      .replace(/^unresolved attribute.*/s, "no tag names the cluster; set cluster_name"),
-  );
-}
-
-function render(value: CelValue): Outcome {
-  if (value === null) return unset("the expression gives null");
-  if (typeof value !== "object") return valueOf(String(value));
-  if (isCelUint(value)) return valueOf(String(value.value));
-  if (isReflectMessage(value, TimestampSchema))
-    return valueOf(formatTime(timestampDate(value.message as Timestamp)));
-  return invalid(
-    "expression-error",
-    `\`expr\` gave ${celType(value).name}, not text, a number or a boolean`,
-  );
-}
-
-function fitsRole(type: FieldType, role: Role): boolean {
-  if (role === "when") return type === "dyn" || type === "boolean";
-  return isScalar(type) && type !== "map" && type !== "node";
-}
-
-function depthOf(expr: Expr): number {
-  return 1 + Math.max(0, ...childrenOf(expr).map(depthOf));
+function wrongResult(role: Role, type: Type): string {
+  return role === "when"
+    ? `\`when\` must give true or false, not ${nounOf(type)}`
+    : `\`expr\` must give one value (text, a number, a boolean or a timestamp), not ${nounOf(type)}`;
 }
