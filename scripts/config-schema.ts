@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { ruleTestsSchema } from "../src/cli/inputs/rule-test-schema.ts";
 import { configSchema } from "../src/config/schema.ts";
 
 /** The parts of JSON Schema that the reference page reads. */
@@ -14,9 +15,17 @@ export interface JsonSchema {
   required?: string[];
 }
 
-/** The config's schema for editors, in the draft that they all read. */
 export function configJsonSchema(): JsonSchema {
-  return z.toJSONSchema(configSchema.meta({ title: "eks-node-labeler config" }), {
+  return editorSchema(configSchema, "eks-node-labeler config");
+}
+
+export function ruleTestsJsonSchema(): JsonSchema {
+  return editorSchema(ruleTestsSchema, "eks-node-labeler rule tests");
+}
+
+/** A schema for editors, in the draft that they all read. */
+function editorSchema(schema: z.ZodType, title: string): JsonSchema {
+  return z.toJSONSchema(schema.meta({ title }), {
     io: "input",
     target: "draft-7",
     override({ zodSchema, jsonSchema }) {

@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { format, resolveConfig } from "prettier";
-import { configJsonSchema } from "./config-schema.ts";
+import { configJsonSchema, ruleTestsJsonSchema } from "./config-schema.ts";
 import { renderReference } from "./reference.ts";
 import { renderShapes } from "./shapes.ts";
 
@@ -16,6 +16,7 @@ const reference = "docs/reference.md";
 const files = {
   "src/model/shapes.generated.ts": renderShapes(),
   "schema/config.schema.json": `${JSON.stringify(schema, null, 2)}\n`,
+  "schema/tests.schema.json": `${JSON.stringify(ruleTestsJsonSchema(), null, 2)}\n`,
   [reference]: await format(renderReference(schema), {
     ...(await resolveConfig(pathOf(reference))),
     parser: "markdown",

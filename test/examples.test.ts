@@ -18,10 +18,9 @@ const fitsSchema = new Ajv({ allowUnionTypes: true }).compile(
 );
 const [manual] = yamlBlocks("docs/configuration.md");
 const readme = yamlBlocks("README.md").join("");
-const examples = readdirSync(new URL("../examples", import.meta.url)).map((file) => [
-  file,
-  read(`examples/${file}`),
-]);
+const examples = readdirSync(new URL("../examples", import.meta.url))
+  .filter((file) => file.endsWith(".yaml"))
+  .map((file) => [file, read(`examples/${file}`)]);
 
 it.each([...examples, ["the manual's config", manual], ["the README's", readme]])(
   "%s is valid, for the program and for editors",

@@ -10,7 +10,8 @@ const LEAVES = `1 0 2.5 1u "a" "8" "" true false null [] capacityType cluster no
   instance.?CpuOptions.CoreCount`.split(/\s+/);
 
 /** Each # is a subexpression. */
-const FORMS = `# + #; # - #; # * #; # / #; # > #; # <= #; # && #; # || #; !#; -#; # ? # : #; #[#]; [#]; [#, #];
+const FORMS =
+  `# + #; # - #; # * #; # / #; # > #; # <= #; # && #; # || #; !#; -#; # ? # : #; #[#]; [#]; [#, #];
   {"a": #}; #.a; #.CoreCount; #[?#]; size(#); int(#); string(#); double(#); dyn(#); #.trim(); #.split(#);
   #.contains(#); #.join(); #.getHours(); #.exists(x, #); #.all(x, x > #); #.map(x, #); #.filter(x, #);
   #.map(x, x + #); #.orValue(#); #.or(#); #.value(); #.first(); #.optMap(x, x + #)`.split(/;\s+/);

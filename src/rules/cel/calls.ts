@@ -45,7 +45,9 @@ export function resultOf(name: string, operands: Type[], isMethod: boolean): Typ
   const fitting = overloadsOf(name).filter(({ target, arguments: args }) => {
     const declared = target ? [target, ...args] : args;
     if ((target !== undefined) !== isMethod || declared.length !== operands.length) return false;
-    return declared.every((type, at) => type.name === "dyn" || mayBe(operands[at] ?? ANY, type.name));
+    return declared.every(
+      (type, at) => type.name === "dyn" || mayBe(operands[at] ?? ANY, type.name),
+    );
   });
   const names = operands.map((type) => type.name);
   if (fitting.length === 0)

@@ -137,8 +137,14 @@ class Checker {
   }
 
   #struct({ messageName }: Struct, children: Expr[], context: Context): Referent {
-    const key = this.#anyOf(children.filter((_, at) => at % 2 === 0), context);
-    const item = this.#anyOf(children.filter((_, at) => at % 2 === 1), context);
+    const key = this.#anyOf(
+      children.filter((_, at) => at % 2 === 0),
+      context,
+    );
+    const item = this.#anyOf(
+      children.filter((_, at) => at % 2 === 1),
+      context,
+    );
     return messageName ? UNKNOWN : { type: { name: "map", key, item } };
   }
 
@@ -229,7 +235,10 @@ class Checker {
     const result = resultOf("@in", [itemType, type], false);
     if (typeof result === "string") this.#report(result, context);
     else if (key === undefined)
-      this.#report(mismatchOf(itemType, (type.name === "map" ? type.key : type.item) ?? ANY), context);
+      this.#report(
+        mismatchOf(itemType, (type.name === "map" ? type.key : type.item) ?? ANY),
+        context,
+      );
 
     if (among?.exprKind.case === "listExpr" && isCapacityType(item, context)) {
       const problems = among.exprKind.value.elements.map(capacityTypeProblem);
@@ -242,7 +251,8 @@ class Checker {
   #function(call: Call, context: Context): Referent {
     const { function: name, target, args } = call;
     const isKnown = overloadsOf(name).length > 0;
-    if (!isKnown) return this.#refuse(`unknown function "${name}"${suggestion(name, functionNames())}`);
+    if (!isKnown)
+      return this.#refuse(`unknown function "${name}"${suggestion(name, functionNames())}`);
     const isFallback = name === "or" || name === "orValue";
     const operands = [
       ...(target ? [this.use(target, context).type] : []),

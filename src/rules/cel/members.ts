@@ -6,7 +6,11 @@ import { ANY, mayBe, nounOf, OPTIONAL_NAME, optionalOf, typeOfField, type Type }
 import { fieldsOfShape, VARIABLES } from "./variables.ts";
 
 /** Gives the type, or else why `owner` has no such member. `key` is given where it is a literal. */
-export function memberOf(owner: Type, key: string | number | undefined, keyType: Type): Type | string {
+export function memberOf(
+  owner: Type,
+  key: string | number | undefined,
+  keyType: Type,
+): Type | string {
   const { name, item = ANY, shape } = owner;
   const step = typeof key === "string" ? `"${key}"` : "an index";
   if (name === "dyn") return ANY;

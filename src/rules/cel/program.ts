@@ -22,8 +22,7 @@ import { describeCall } from "./types.ts";
 
 export type Bindings = Record<string, CelInput>;
 export type Result =
-  | { kind: "value"; value: CelValue }
-  | { kind: "absent" | "failed"; message: string };
+  { kind: "value"; value: CelValue } | { kind: "absent" | "failed"; message: string };
 export type Program = (bindings: Bindings) => Result;
 
 /** The library's message for a variable that has no value. */

@@ -14,10 +14,7 @@ import {
   type CelValue,
 } from "@bufbuild/cel";
 import { isMessage } from "@bufbuild/protobuf";
-import {
-  DurationSchema,
-  TimestampSchema,
-} from "@bufbuild/protobuf/wkt";
+import { DurationSchema, TimestampSchema } from "@bufbuild/protobuf/wkt";
 import { formatPlain, formatRounded, MAX_PRECISION } from "./numbers.ts";
 import { compareCodePoints } from "./operators.ts";
 import { LIST, STRING } from "./standard.ts";
@@ -32,7 +29,8 @@ function format(this: string, values: CelList): string {
     if (all === "%%") return "%";
     const precision = Number(digits ?? DEFAULT_PRECISION);
     if (!/[sdfebxXo]/.test(verb)) throw new Error(`format has no clause "${all}"`);
-    if (precision > MAX_PRECISION) throw new Error(`format gives at most ${MAX_PRECISION} decimals`);
+    if (precision > MAX_PRECISION)
+      throw new Error(`format gives at most ${MAX_PRECISION} decimals`);
     const value = values.get(used++);
     if (value === undefined) throw new Error("format has more clauses than values");
     const text = clause(verb.toLowerCase(), isCelUint(value) ? value.value : value, precision);

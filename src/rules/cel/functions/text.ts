@@ -28,7 +28,12 @@ function charAt(this: string, index: bigint): string {
   return Array.from(substring.call(this, index))[0] ?? "";
 }
 
-function search(text: string, method: "indexOf" | "lastIndexOf", part: string, from: bigint): bigint {
+function search(
+  text: string,
+  method: "indexOf" | "lastIndexOf",
+  part: string,
+  from: bigint,
+): bigint {
   if (from < 0n) throw outOfRange(from);
   const before = Array.from(text).slice(0, Number(from)).join("");
   if (part !== "" && before === text) return -1n;
