@@ -4,8 +4,17 @@
  */
 import { own } from "../../base/maps.ts";
 import { suggestion } from "../../base/suggest.ts";
-import { asCall, childrenOf, literalOf, nameOf, textOf } from "./ast.ts";
-import type { Call, Expr, Loop, Struct } from "./ast.ts";
+import {
+  asCall,
+  childrenOf,
+  literalOf,
+  nameOf,
+  textOf,
+  type Call,
+  type Expr,
+  type Loop,
+  type Struct,
+} from "./ast.ts";
 import {
   capacityTypeProblem,
   literalProblem,
@@ -16,8 +25,19 @@ import {
 import { functionNames, overloadsOf } from "./functions/all.ts";
 import { isTypeName } from "./lower.ts";
 import { memberOf } from "./members.ts";
-import { ANY, BOOLEAN, either, listOf, mayBe, nounOf, TEXT, typeOfField } from "./types.ts";
-import { OPTIONAL_NAME, optionalOf, type Type } from "./types.ts";
+import {
+  ANY,
+  BOOLEAN,
+  either,
+  listOf,
+  mayBe,
+  nounOf,
+  OPTIONAL_NAME,
+  optionalOf,
+  TEXT,
+  typeOfField,
+  type Type,
+} from "./types.ts";
 import { VARIABLES, type Path } from "./variables.ts";
 
 /** A part of the scope that the expression's result depends on. */
@@ -35,10 +55,10 @@ export interface Checked {
 
 /**
  * How much depends on a subexpression. One that must `hold` has to be true for the rule to apply,
- * and one that must `succeed` has to give some value. The rest are `optional`: `||`, `&&`, a
+ * and one that must `succeed` has to give some value. On the rest the need is `none`: `||`, `&&`, a
  * conditional or a loop can do without them, so the whole may work although they never do.
  */
-export type Need = "hold" | "succeed" | "optional";
+export type Need = "hold" | "succeed" | "none";
 
 interface Context {
   locals: Readonly<Record<string, Referent>>;
@@ -70,7 +90,7 @@ export function check(root: Expr, need: Need): Checked {
 }
 
 function within(context: Context, need: Need): Context {
-  return context.need === "optional" ? context : { ...context, need };
+  return context.need === "none" ? context : { ...context, need };
 }
 
 class Checker {
@@ -94,9 +114,9 @@ class Checker {
     return UNKNOWN;
   }
 
-  /** Refuses a part that can never work, or only warns where the whole may work without it. */
-  #report(problem: string | undefined, { need }: Context, isPlain = false): Referent {
-    if (need !== "optional" || isPlain) return this.#refuse(problem);
+  /** Refuses a part that can never work. One that is not needed gets a warning, unless it `isSlip`. */
+  #report(problem: string | undefined, { need }: Context, isSlip = false): Referent {
+    if (need !== "none" || isSlip) return this.#refuse(problem);
     if (problem) this.warnings.add(problem);
     return UNKNOWN;
   }
@@ -108,7 +128,10 @@ class Checker {
     switch (kind?.case) {
       case "constExpr": {
         const { case: literal = "" } = kind.value.constantKind;
-        return { type: { name: LITERAL_TYPES[literal] ?? literal.slice(0, -5) }, isPlain: true };
+        return {
+          type: { name: LITERAL_TYPES[literal] ?? literal.replace("Value", "") },
+          isPlain: true,
+        };
       }
       case "identExpr":
         return this.#variable(kind.value.name, context);
@@ -175,34 +198,34 @@ class Checker {
 
   #index(owner: Referent, keyExpr: Expr | undefined, context: Context): Referent {
     const literal = literalOf(keyExpr);
-    const key = typeof literal === "bigint" && mayBeList(owner.type) ? Number(literal) : undefined;
+    const key = typeof literal === "bigint" && isList(owner.type) ? Number(literal) : undefined;
     return this.#member(owner, key ?? textOf(keyExpr), this.use(keyExpr, context).type, context);
   }
 
   #call(call: Call, context: Context): Referent {
     const [first, second] = call.args;
     const inner = within(context, "succeed");
-    const optional = within(context, "optional");
+    const dispensable = within(context, "none");
     switch (call.function) {
       case "_[_]":
         return this.#index(this.#visit(first, inner), second, inner);
       case "_[?_]": {
         const owner = this.#visit(first, inner);
-        const type = owner.type.name === OPTIONAL_NAME ? owner.type : optionalOf(owner.type);
+        const type = isOptional(owner) ? owner.type : optionalOf(owner.type);
         return this.#index({ ...owner, type }, second, inner);
       }
       case "_?_:_":
         this.#condition(first, inner);
-        return { type: this.#anyOf(call.args.slice(1), optional) };
+        return { type: this.#anyOf(call.args.slice(1), dispensable) };
       case "_&&_":
       case "_||_": {
         const mustHold = context.need === "hold" && call.function === "_&&_";
-        for (const operand of call.args) this.#condition(operand, mustHold ? context : optional);
+        for (const operand of call.args) this.#condition(operand, mustHold ? context : dispensable);
         return { type: BOOLEAN };
       }
       case "_==_":
       case "_!=_":
-        return this.#equality(call.args, inner);
+        return this.#equality(call, context);
       case "@in":
         return this.#membership(first, second, inner);
       default:
@@ -216,9 +239,14 @@ class Checker {
       this.#report(`a condition must be true or false, not ${nounOf(type)}`, context);
   }
 
-  #equality(sides: Expr[], context: Context): Referent {
-    const [left = UNKNOWN, right = UNKNOWN] = sides.map((side) => this.use(side, context));
-    this.#report(mismatchOf(left.type, right.type), context, left.isPlain && right.isPlain);
+  #equality({ function: operator, args: sides }: Call, context: Context): Referent {
+    const inner = within(context, "succeed");
+    const [left = UNKNOWN, right = UNKNOWN] = sides.map((side) => this.use(side, inner));
+    const mismatch = mismatchOf(left.type, right.type);
+    const isSlip = (left.isPlain && right.isPlain) || [left, right].some(isOptional);
+    // Sides of different types still give an answer, which is fatal only where they must be equal.
+    const mustBeEqual = context.need === "hold" && operator === "_==_";
+    this.#report(mismatch, mustBeEqual ? context : within(context, "none"), isSlip);
     if (sides.some((side) => isCapacityType(side, context)))
       for (const side of sides) this.#refuse(capacityTypeProblem(side));
     return { type: BOOLEAN };
@@ -242,7 +270,7 @@ class Checker {
 
     if (among?.exprKind.case === "listExpr" && isCapacityType(item, context)) {
       const problems = among.exprKind.value.elements.map(capacityTypeProblem);
-      const reach = problems.every(Boolean) ? context : within(context, "optional");
+      const reach = problems.every(Boolean) ? context : within(context, "none");
       for (const problem of problems) this.#report(problem, reach);
     }
     return { type: BOOLEAN };
@@ -256,7 +284,7 @@ class Checker {
     const isFallback = name === "or" || name === "orValue";
     const operands = [
       ...(target ? [this.use(target, context).type] : []),
-      ...args.map((arg) => this.use(arg, isFallback ? within(context, "optional") : context).type),
+      ...args.map((arg) => this.use(arg, isFallback ? within(context, "none") : context).type),
     ];
     this.#refuse(patternProblem(call));
     const type = resultOf(name, operands, target !== undefined);
@@ -276,13 +304,17 @@ class Checker {
     // `exists` holds only if its test does, for some item.
     const test = context.need === "hold" ? asCall(loop.loopStep, "_||_")?.args[1] : undefined;
     if (test) this.#condition(test, { locals, need: "hold" });
-    const step = test ? start : this.use(loop.loopStep, { locals, need: "optional" });
+    const step = test ? start : this.use(loop.loopStep, { locals, need: "none" });
     const total = { type: either(start.type, step.type) };
-    return this.use(loop.result, { locals: { [loop.accuVar]: total }, need: "optional" });
+    return this.use(loop.result, { locals: { [loop.accuVar]: total }, need: "none" });
   }
 }
 
-function mayBeList({ name, item }: Type): boolean {
+function isOptional({ type }: Referent): boolean {
+  return type.name === OPTIONAL_NAME;
+}
+
+function isList({ name, item }: Type): boolean {
   return (name === OPTIONAL_NAME ? item?.name : name) === "list";
 }
 

@@ -128,7 +128,6 @@ describe("checks at load", () => {
     ['capacityType in ["spot"]', 'did you mean "SPOT"'],
     ['instance.CpuOptions.CoreCount in ["8", "16"]', "a number is never equal to text"],
     ['"a" in node.name', "there is no string in string"],
-    ['instance.InstanceType.split(".")[0] == 5', "text is never equal to a number"],
     ['instance.InstanceType.split(".")', "not a list"],
     ["instance.SecurityGroups.filter(g, true)[0].GroupID", 'did you mean "GroupId"'],
     ["instance.LaunchTime.lowerAscii()", "there is no timestamp.lowerAscii()"],
@@ -161,6 +160,7 @@ describe("checks at load", () => {
     'capacityType == "SPOT" && instance.CpuOptions.CoreCount > "8"',
     'instanceType.GpuInfo.Gpus.exists(gpu, gpu.Count > "1")',
     'tags["Team"].trim()',
+    'instance.InstanceType.split(".")[0] == 5',
   ])("refuses the condition %s, which can never hold", (source) => {
     expect(compileExpression(source, "when")).toHaveLength(1);
   });
@@ -169,6 +169,7 @@ describe("checks at load", () => {
     'capacityType == "SPOT" || instance.CpuOptions.CoreCount > "8"',
     'capacityType == "SPOT" ? true : "n-" + 1 == "n-1"',
     'capacityType in ["spot", "SPOT"]',
+    'instance.InstanceType.split(".")[0] != 5',
     "!instance.SecurityGroups.all(group, false && group.GroupId > 1)",
   ])("only warns of %s, which holds on some nodes", (source) => {
     expect(compiled(source, "when").warnings).toHaveLength(1);
@@ -242,6 +243,10 @@ describe("the bound on cost", () => {
     ["doubled bytes", `size(${doubled('b"a"', "x + x")}[0])`],
     ["a doubled list", `size(${doubled("[1]", "x + x")}[0])`],
     ["a shared tree", `${doubled("1", "[x, x]")}.all(x, x == x)`],
+    [
+      "a long key in a shared map",
+      `size([{"${"k".repeat(3000)}": 1}]${".map(x, [x, x])".repeat(8)})`,
+    ],
     ["a tree of optionals", `${doubled("1", "optional.of([x, x])")}.all(x, x == x)`],
     ["a tree built by optMap", `optional.of(1)${".optMap(x, [x, x])".repeat(20)}.hasValue()`],
     ["a shared map", `"%s".format(${doubled("1", "{1: x, 2: x}")})`],

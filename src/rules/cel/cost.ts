@@ -50,12 +50,17 @@ export class Meter {
   }
 
   #spendOn(value: CelValue): void {
-    const length = typeof value === "string" || value instanceof Uint8Array ? value.length : 0;
-    this.spend(1 + length / CHARACTERS_PER_STEP);
+    this.spend(1 + textSteps(value));
     if (typeof value !== "object") return;
+    if (isCelMap(value)) for (const key of value.keys()) this.spend(textSteps(key));
     if (isCelList(value) || isCelMap(value)) for (const item of value.values()) this.#spendOn(item);
     else if (isOptional(value)) this.#spendOn(contentOf(value) ?? null);
   }
+}
+
+function textSteps(value: CelValue): number {
+  const isText = typeof value === "string" || value instanceof Uint8Array;
+  return isText ? value.length / CHARACTERS_PER_STEP : 0;
 }
 
 function surcharge(name: string, [first, second]: readonly CelValue[]): number {

@@ -14,6 +14,8 @@ import { Absent, contentOf, isOptional, OPTIONAL, optionalOf } from "./optional.
 import { BOOL, DYN, INT, LIST, MAP, standard, STRING, UINT } from "./standard.ts";
 
 const MIN_INT = -(2n ** 63n);
+/** Longer than any label or tag key. An annotation's value, used as a key, can be 256 KiB. */
+const MAX_KEY_IN_MESSAGE = 320;
 
 function find(container: CelValue, key: CelValue): CelValue | undefined {
   if (isCelMap(container)) return container.get(key as string);
@@ -36,7 +38,7 @@ function findOptional(container: CelValue, key: CelValue): CelValue | undefined 
 }
 
 function nameOf(key: CelValue): string {
-  return typeof key === "object" ? celType(key).name : String(key);
+  return typeof key === "object" ? celType(key).name : String(key).slice(0, MAX_KEY_IN_MESSAGE);
 }
 
 function index(container: CelValue, key: CelValue): CelValue {

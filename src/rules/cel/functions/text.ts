@@ -3,10 +3,14 @@
  * counts UTF-16 units where CEL counts code points, and its `replace` and `split` mishandle a limit.
  */
 import { celFunc, celMethod, listType, type CelFunc } from "@bufbuild/cel";
-import { INT, standard, STRING } from "./standard.ts";
+import { INT, STRING } from "./standard.ts";
 
 export const MAX_BUILT_TEXT = 4096;
 export const TEXT_TOO_LONG = `it builds text over the limit of ${MAX_BUILT_TEXT} characters`;
+
+const ESCAPES = new Map(
+  Array.from('\x07\b\f\n\r\t\v\\"', (character, at) => [character, `\\${'abfnrtv\\"'[at]}`]),
+);
 
 function outOfRange(index: bigint): Error {
   return new Error(`index out of range: ${index}`);
@@ -69,6 +73,11 @@ function atMost(parts: string[], separator: string, limit: number): string[] {
   return [...parts.slice(0, limit - 1), parts.slice(limit - 1).join(separator)];
 }
 
+function quote(text: string): string {
+  const escaped = Array.from(text, (character) => ESCAPES.get(character) ?? character);
+  return `"${escaped.join("")}"`;
+}
+
 export const TEXT_FUNCTIONS: CelFunc[] = [
   celMethod("charAt", STRING, [INT], STRING, charAt),
   celMethod("indexOf", STRING, [STRING], INT, indexOf),
@@ -85,8 +94,5 @@ export const TEXT_FUNCTIONS: CelFunc[] = [
     return Array.from(this).reverse().join("");
   }),
   // The library escapes a NUL, in a way that CEL cannot read back.
-  celFunc("strings.quote", [STRING], STRING, (text) => {
-    const parts = text.split("\0").map((part) => standard<string>("strings.quote", part));
-    return `"${parts.map((part) => part.slice(1, -1)).join("\0")}"`;
-  }),
+  celFunc("strings.quote", [STRING], STRING, quote),
 ];
