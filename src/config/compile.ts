@@ -6,6 +6,7 @@ import {
   mergeReads,
   type FromTags,
   type Keys,
+  type NodeTarget,
   type Policy,
   type Rule,
   type TagPrefix,
@@ -13,14 +14,16 @@ import {
 import { AUTOSCALER_TEMPLATE } from "../model/tag-lists.ts";
 import { taintId } from "../model/taints.ts";
 import type { NodeGroup } from "../node-groups/schema.ts";
+import { HAS_NODE_GROUP } from "../rules/ec2-tags.ts";
 import { readsFromTags } from "../rules/from-tags.ts";
 import { checkConflicts } from "./conflicts.ts";
+import { keysOf } from "./ec2-tags.ts";
 import { parseConfig, usesOnlyOriginalFeatures } from "./parse.ts";
 import { compilePin } from "./pins.ts";
-import { arrange, type Problem } from "./problems.ts";
-import { compileEntry, type Report } from "./rules.ts";
+import { arrange, type Path, type Problem } from "./problems.ts";
+import { CEL_KEYS, compileEntry, sourceSchema, type Report, type Source } from "./rules.ts";
 import { compileSafety, expiredApprovals } from "./safety.ts";
-import { sourceSchema, type Config, type Entry } from "./schema.ts";
+import type { Config } from "./schema.ts";
 import { isRecord, readYaml } from "./yaml.ts";
 
 export interface Compiled {
@@ -29,6 +32,8 @@ export interface Compiled {
   nodeGroups?: readonly NodeGroup[];
   problems: Problem[];
 }
+
+type Keyless = Omit<Rule, "key">;
 
 const MAX_CEL_CHARACTERS = 65_536;
 const SECTIONS = {
@@ -49,7 +54,7 @@ export async function compileConfig(text: string, now = Date.now()): Promise<Com
 
   const written = writtenEntries(source.data);
   const expressions = written
-    .flatMap(({ entry }) => [entry.expr, entry.when])
+    .flatMap(({ entry }) => CEL_KEYS.map((key) => entry[key]))
     .filter((each) => typeof each === "string");
   const isTooMuch = expressions.reduce((sum, { length }) => sum + length, 0) > MAX_CEL_CHARACTERS;
   if (isTooMuch)
@@ -63,46 +68,48 @@ export async function compileConfig(text: string, now = Date.now()): Promise<Com
     const reportHere: Report = (severity, path, message) =>
       problems.push({ severity, message, ...source.locate(entry, path) });
     // Taken for absent, a blank condition would apply its entry to every node.
-    for (const key of ["expr", "when"].filter((name) => source.isBlank(entry, name)))
+    for (const key of CEL_KEYS.filter((name) => source.isBlank(entry, name)))
       reportHere("error", [key], `${key} is empty`);
     const rest = kept.has(entry) ? undefined : sourceSchema.safeParse(entry).data;
     if (rest) compileEntry(target, rest, reportHere, compileCel);
   }
 
-  function rules<Item extends Entry, Extra>(
-    target: Target,
-    items: readonly Item[],
-    extra: (item: Item) => Extra,
-  ): (Rule & Extra)[] {
-    return items.flatMap((item, index) => {
-      const at = [SECTIONS[target], index];
-      const reportHere: Report = (severity, path, message) =>
-        report(severity, [...at, ...path], message);
-      const evaluator = compileEntry(target, item, reportHere, compileCel);
-      if (!evaluator) return [];
-      for (const key of hiddenReads(config, target, evaluator)) {
-        reportHere("advice", [], `this entry never sees ${key}, because the config writes it`);
-      }
-      return [
-        {
-          ...evaluator,
-          key: item.name,
-          name: `line ${source.locate(root, at).line}`,
-          ...extra(item),
-        },
-      ];
-    });
+  function compile(target: Target, entries: readonly Source[], index: number): Keyless[] {
+    const at = (position: number): Path => [SECTIONS[target], position];
+    const reportHere: Report = (severity, path, message) =>
+      report(severity, [...at(index), ...path], message);
+    const evaluator = compileEntry(target, entries[index] ?? {}, reportHere, compileCel);
+    if (!evaluator) return [];
+    for (const key of hiddenReads(config, target, evaluator))
+      reportHere("advice", [], `this entry never sees ${key}, because the config writes it`);
+    const lineOf = (position: number): number | undefined =>
+      entries[position] && source.locate(root, at(position)).line;
+    const sharesLine = [index - 1, index + 1].map(lineOf).includes(lineOf(index));
+    const name = `line ${lineOf(index)}${sharesLine ? `, entry ${index + 1}` : ""}`;
+    return [{ ...evaluator, name }];
   }
+  const rules = (target: NodeTarget): Rule[] =>
+    config[SECTIONS[target]].flatMap((entry, index, all) => {
+      const key =
+        "effect" in entry ? taintId({ key: entry.name, effect: entry.effect }) : entry.name;
+      return compile(target, all, index).map((rule) => ({ ...rule, key }));
+    });
   const compiled = {
-    labels: rules("label", config.labels, () => ({})),
-    annotations: rules("annotation", config.annotations, () => ({})),
-    taints: rules("taint", config.taints, ({ name, effect }) => ({
-      key: taintId({ key: name, effect }),
-    })),
-    ec2Tags: rules("tag", config.ec2_tags, ({ resources, overwrite }) => ({
-      resources,
-      overwrite,
-    })),
+    labels: rules("label"),
+    annotations: rules("annotation"),
+    taints: rules("taint"),
+    ec2Tags: config.ec2_tags.flatMap((entry, index, all) => {
+      const { resources, overwrite, from_node_group: isCopy } = entry;
+      return compile("tag", all, index).flatMap((rule) =>
+        keysOf(entry).map((key) => ({
+          ...rule,
+          ...(isCopy && HAS_NODE_GROUP),
+          ...key,
+          resources,
+          overwrite,
+        })),
+      );
+    }),
   };
   checkConflicts(config, report);
   for (const { path, message } of expiredApprovals(config.safety, now))
@@ -195,10 +202,17 @@ function compileFromTags({
 
 /** The keys that an entry names but cannot see, since it would otherwise never settle. */
 function hiddenReads(config: Config, target: Target, { reads }: Pick<Rule, "reads">): string[] {
-  const named = (keys: Keys | undefined, hidden: readonly { name: string }[]): string[] =>
+  const named = (
+    keys: Keys | undefined,
+    hidden: readonly { name?: string; name_suffix?: string }[],
+  ): string[] =>
     keys === undefined || keys === "all"
       ? []
-      : [...keys].filter((key) => hidden.some(({ name }) => name === key));
+      : [...keys].filter((key) =>
+          hidden.some(({ name, name_suffix }) =>
+            name_suffix === undefined ? name === key : key.startsWith(name ?? ""),
+          ),
+        );
   const labels = target === "label" ? [{ name: CAPACITY_TYPE_LABEL }, ...config.labels] : [];
   return [
     ...named(reads.labels, [...labels, ...config.pins]),

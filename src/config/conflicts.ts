@@ -5,17 +5,16 @@ import {
   keyProblem,
   labelValueProblem,
 } from "../model/keys.ts";
-import { RESOURCE_KINDS } from "../model/policy.ts";
-import { formatTagRecord, isRecordKey } from "../model/record.ts";
-import { isOwnershipTag, MAX_TAG_VALUE_LENGTH, tagKeyProblem } from "../model/tag-keys.ts";
+import { isRecordKey } from "../model/record.ts";
 import { isSystemTaint } from "../model/taints.ts";
+import { checkEc2Tags } from "./ec2-tags.ts";
 import type { Report } from "./rules.ts";
 import type { Config } from "./schema.ts";
 
 export function checkConflicts(config: Config, report: Report): void {
   checkEntries(config, report);
   checkPins(config, report);
-  checkEc2Tags(config, report);
+  checkEc2Tags(config.ec2_tags, report);
 
   const written = [
     CAPACITY_TYPE_LABEL,
@@ -93,31 +92,4 @@ function checkPins({ pins }: Config, report: Report): void {
     if (spread !== undefined && names.includes(spread))
       fail("spread", `a pin cannot spread over the pin ${spread}`);
   });
-}
-
-function checkEc2Tags({ ec2_tags: entries }: Config, report: Report): void {
-  entries.forEach(({ name }, index) => {
-    const path = ["ec2_tags", index, "name"];
-    const problem = tagKeyProblem(name);
-    if (problem) report("skipped", path, problem);
-    else if (isOwnershipTag(name))
-      report(
-        "error",
-        path,
-        `${name} decides which cluster or controller owns a resource, so it is never written`,
-      );
-  });
-  const tooLong = RESOURCE_KINDS.some((kind) => {
-    const keys = entries.filter(
-      ({ name, resources }) => resources.includes(kind) && !tagKeyProblem(name),
-    );
-    return (formatTagRecord(keys.map(({ name }) => name)) ?? "").length > MAX_TAG_VALUE_LENGTH;
-  });
-  if (tooLong) {
-    report(
-      "error",
-      ["ec2_tags"],
-      `the keys for one resource must fit in the ownership tag, which holds ${MAX_TAG_VALUE_LENGTH} characters`,
-    );
-  }
 }

@@ -2,6 +2,7 @@
 import type * as z from "zod";
 import { describeIssue, problemsOf } from "./issues.ts";
 import type { Problem } from "./problems.ts";
+import { CEL_KEYS } from "./rules.ts";
 import { configSchema, type Config } from "./schema.ts";
 import { isRecord, type YamlSource } from "./yaml.ts";
 
@@ -13,7 +14,6 @@ export interface Parsed {
 }
 
 const ORIGINAL_SECTIONS = ["labels", "annotations", "eni_config"];
-const NEW_ENTRY_KEYS = ["expr", "when"];
 
 export function parseConfig(source: YamlSource): Parsed {
   const root = source.data ?? {};
@@ -42,7 +42,7 @@ export function usesOnlyOriginalFeatures(data: unknown): boolean {
   const entries = [data.labels, data.annotations].flat().filter(isRecord);
   return (
     !Object.keys(data).some(isNewSection) &&
-    !entries.some((entry) => NEW_ENTRY_KEYS.some((key) => key in entry))
+    !entries.some((entry) => CEL_KEYS.some((key) => key in entry))
   );
 }
 

@@ -1,13 +1,34 @@
-/** Compiles one entry's `value`, `expr` and `when` into a rule. */
+/** Compiles one entry's `value`, `expr`, `when` and `name_suffix` into a rule. */
+import * as z from "zod";
 import { messageOf } from "../base/errors.ts";
+import { text } from "../model/config-fields.ts";
 import { cleanLabelValue, labelValueProblem } from "../model/keys.ts";
 import type { Outcome, Target } from "../model/outcome.ts";
-import { mergeReads, type Evaluator, type Scope } from "../model/policy.ts";
+import { mergeReads, type Evaluator, type Rule, type Scope } from "../model/policy.ts";
 import { tagValueProblem } from "../model/tag-keys.ts";
-import type { compileExpression, Role } from "../rules/cel/compile.ts";
+import type { compileExpression } from "../rules/cel/compile.ts";
 import { compileValue } from "../rules/paths.ts";
 import type { Path, Severity } from "./problems.ts";
-import type { Source } from "./schema.ts";
+
+export const sourceFields = {
+  value: text
+    .optional()
+    .describe(
+      "A path such as `instance.ImageId`, `instance.spot.SpotPrice` or `instance.pod-eni-capable`, or else a literal. Default: empty.",
+    ),
+  expr: text
+    .optional()
+    .describe("A CEL expression, instead of `value`. A missing key sets nothing."),
+  when: text.optional().describe("A CEL condition. The entry applies only where it is true."),
+};
+
+/** The part of an entry that can be checked even where the rest of it is wrong. */
+export const sourceSchema = z.object({ ...sourceFields, name_suffix: text.optional() });
+
+export type Source = z.output<typeof sourceSchema>;
+
+/** The keys of an entry that hold CEL. */
+export const CEL_KEYS = ["expr", "when", "name_suffix"] as const;
 
 export type Report = (severity: Severity, path: Path, message: string) => void;
 export type CompileExpression = typeof compileExpression;
@@ -17,28 +38,28 @@ export function compileEntry(
   entry: Source,
   report: Report,
   compileCel: CompileExpression | undefined,
-): Evaluator | undefined {
-  const expression = (role: Role, source: string): Evaluator | undefined => {
-    const compiled = compileCel?.(source, role);
+): Pick<Rule, "reads" | "evaluate" | "suffix"> | undefined {
+  let isSound = true;
+  const [expr, when, suffix] = CEL_KEYS.map((key) => {
+    const source = entry[key];
+    if (source === undefined) return undefined;
+    const compiled = compileCel?.(source, key === "when" ? "when" : "expr") ?? [];
     if (!Array.isArray(compiled)) return compiled;
-    for (const problem of compiled) report("error", [role], problem);
+    for (const problem of compiled) report("error", [key], problem.replace("`expr`", `\`${key}\``));
+    isSound = false;
     return undefined;
-  };
+  });
   if (entry.expr !== undefined && entry.value !== undefined) {
     report("error", ["expr"], "an entry takes value or expr, not both");
   }
-  const source =
-    entry.expr === undefined
-      ? valueEvaluator(target, entry.value ?? "", report)
-      : expression("expr", entry.expr);
-  if (entry.when === undefined) return source;
-  const condition = expression("when", entry.when);
-  if (!source || !condition) return undefined;
+  const value = entry.expr === undefined ? valueEvaluator(target, entry.value ?? "", report) : expr;
+  if (!value || !isSound) return undefined;
   return {
-    reads: mergeReads([condition.reads, source.reads]),
+    reads: mergeReads([when, value, suffix].map((part) => part?.reads ?? {})),
+    suffix,
     evaluate(scope: Scope): Outcome {
-      const verdict = condition.evaluate(scope);
-      return verdict.kind === "value" ? source.evaluate(scope) : verdict;
+      const verdict = when?.evaluate(scope);
+      return verdict && verdict.kind !== "value" ? verdict : value.evaluate(scope);
     },
   };
 }

@@ -1,20 +1,12 @@
 /** The one schema. The JSON Schema for editors and the reference page are generated from it. */
 import * as z from "zod";
-import {
-  choice,
-  duration,
-  effect,
-  flag,
-  key,
-  selector,
-  text,
-  word,
-} from "../model/config-fields.ts";
-import { annotationKeyProblem } from "../model/keys.ts";
-import { RESOURCE_KINDS } from "../model/policy.ts";
+import { duration, effect, flag, key, selector, text, word } from "../model/config-fields.ts";
+import { annotationKeyProblem, keyProblem } from "../model/keys.ts";
 import { DEFAULT_GATE_TAINT } from "../model/taints.ts";
 import { nodeGroupSchema } from "../node-groups/schema.ts";
+import { ec2TagSchema } from "./ec2-tags.ts";
 import { pinSchema } from "./pins.ts";
+import { sourceFields } from "./rules.ts";
 import { safetySchema } from "./safety.ts";
 
 const MAX_ENTRIES = 1000;
@@ -24,20 +16,32 @@ const annotationKey = word.superRefine((name, context) => {
   if (problem) context.addIssue(`bad key ${JSON.stringify(name)}: ${problem}`);
 });
 
-const source = {
-  value: text
-    .optional()
-    .describe(
-      "A path such as `instance.ImageId`, `instance.spot.SpotPrice` or `instance.pod-eni-capable`, or else a literal. Default: empty.",
-    ),
-  expr: text
-    .optional()
-    .describe("A CEL expression, instead of `value`. A missing key sets nothing."),
-  when: text.optional().describe("A CEL condition. The entry applies only where it is true."),
-};
+const nameSuffix = text
+  .optional()
+  .describe(
+    "A CEL expression. The key is `name` followed by its result, which may not hold a slash.",
+  );
 
-/** The part of an entry that can be checked even where the rest of it is wrong. */
-export const sourceSchema = z.object(source);
+/** With a suffix, the name need only be the start of a valid key. */
+function entry<Shape extends z.ZodRawShape>(
+  noun: string,
+  problemOf: (key: string) => string | undefined,
+  shape: Shape,
+) {
+  const name = word.describe(`The ${noun}'s key, or with \`name_suffix\` its fixed start.`);
+  const fields = { name, name_suffix: nameSuffix, ...sourceFields, ...shape };
+  return z.strictObject(fields).superRefine(
+    (typed, context) => {
+      const { name: start, name_suffix: suffix } = typed as Record<string, unknown>;
+      if (typeof start !== "string" || start === "") return;
+      const problem = problemOf(suffix === undefined ? start : `${start}x`);
+      const message = `bad key ${JSON.stringify(start)}: ${problem}`;
+      if (problem) context.addIssue({ code: "custom", path: ["name"], message });
+    },
+    // A bad key is reported even where another field of the entry is wrong too.
+    { when: ({ value }) => typeof value === "object" && value !== null },
+  );
+}
 
 function list<Item extends z.ZodType>(
   item: Item,
@@ -87,30 +91,17 @@ const fromTags = z.strictObject({
   evict: off("Let tags add NoExecute taints to nodes that already run pods."),
 });
 
-const ec2Tag = z.strictObject({
-  name: word.describe("The tag's key."),
-  ...source,
-  resources: z
-    .array(choice(RESOURCE_KINDS))
-    .min(1, "name at least one kind of resource")
-    .default(["instance"])
-    .describe("What to tag. Volumes are those that are deleted with the instance."),
-  overwrite: off("Replace someone else's value. Such a tag is never removed."),
-});
-
 export const configSchema = z.strictObject({
   labels: list(
-    z.strictObject({ name: key.describe("The label's key."), ...source }),
+    entry("label", keyProblem, {}),
     "Node labels. For one key, the last entry that resolves wins.",
   ),
   annotations: list(
-    z.strictObject({ name: annotationKey.describe("The annotation's key."), ...source }),
+    entry("annotation", annotationKeyProblem, {}),
     "Node annotations. Values are written as they are.",
   ),
   taints: list(
-    z.strictObject({
-      name: key.describe("The taint's key."),
-      ...source,
+    entry("taint", keyProblem, {
       effect: effect.describe("The taint's effect."),
     }),
     "Node taints, identified by key and effect.",
@@ -139,7 +130,7 @@ export const configSchema = z.strictObject({
     .prefault({})
     .describe("The startup taint, lifted once a node has its labels, annotations and taints."),
   pins: list(pinSchema, "Labels that are kept on a fixed number of nodes."),
-  ec2_tags: list(ec2Tag, "Tags on each node's instance, volumes and network interfaces."),
+  ec2_tags: list(ec2TagSchema, "Tags on each node's instance, volumes and network interfaces."),
   safety: safetySchema
     .prefault({})
     .describe("The brake, which holds a change that would disturb many running nodes."),
@@ -167,5 +158,3 @@ export const configSchema = z.strictObject({
 });
 
 export type Config = z.output<typeof configSchema>;
-export type Entry = Config["labels"][number];
-export type Source = z.output<typeof sourceSchema>;

@@ -2,7 +2,7 @@
 import type { Instance } from "@aws-sdk/client-ec2";
 import { own, without, type StringMap } from "../base/maps.ts";
 import type { Why } from "../model/outcome.ts";
-import { includesKey, type AttachedKind, type Policy } from "../model/policy.ts";
+import { includesKey, writesTag, type AttachedKind, type Policy } from "../model/policy.ts";
 import { isRecordKey, parseTagRecord, recordTag } from "../model/record.ts";
 import { pickFields, type Fields } from "../model/shapes.ts";
 import { AUTOSCALER_TEMPLATE, listTagTarget } from "../model/tag-lists.ts";
@@ -121,11 +121,12 @@ export function groupTagsOf(facts: Facts): StringMap | undefined {
 /**
  * Rules do not see the tags that rules write, or a label and a tag could feed each other for ever.
  * The config alone decides this, because whoever can tag the instance can forge the record.
+ * A copy of a node group's tag depends on no rule, so it stays visible.
  */
 export function isHiddenTag({ ec2Tags }: Policy, key: string): boolean {
   return (
     isRecordKey(key) ||
-    ec2Tags.some((rule) => rule.key === key && rule.resources.includes("instance"))
+    ec2Tags.some((rule) => !rule.copies && rule.key === key && rule.resources.includes("instance"))
   );
 }
 
@@ -156,7 +157,7 @@ function usesTag(policy: Policy, key: string): boolean {
     isInputTag(policy, key) ||
     isRecordKey(key) ||
     key.includes(AUTOSCALER_TEMPLATE) ||
-    policy.ec2Tags.some((rule) => rule.key === key)
+    policy.ec2Tags.some((rule) => writesTag(rule, key))
   );
 }
 

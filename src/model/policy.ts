@@ -36,7 +36,10 @@ export interface Evaluator {
   evaluate(scope: Scope): Outcome;
 }
 
-export interface Rule extends Evaluator, RuleIdentity {}
+export interface Rule extends Evaluator, RuleIdentity {
+  /** With this, `key` holds only the fixed part of the key. `reads` covers the suffix too. */
+  suffix?: Evaluator;
+}
 
 export const RESOURCE_KINDS = ["instance", "volumes", "network_interfaces"] as const;
 export type ResourceKind = (typeof RESOURCE_KINDS)[number];
@@ -45,6 +48,8 @@ export type AttachedKind = Exclude<ResourceKind, "instance">;
 export interface TagRule extends Rule {
   resources: readonly ResourceKind[];
   overwrite: boolean;
+  /** The rule copies the node group's tag of this key, or all its tags that have this prefix. */
+  copies?: "key" | "prefix";
 }
 
 export type NodeTarget = Exclude<Target, "tag">;
@@ -91,6 +96,17 @@ export interface Policy {
   hasTypos: boolean;
   /** The config is absent or has no section at all, as happens when it is lost. */
   isEmpty: boolean;
+}
+
+/** Whether a label, annotation or taint rule can set `key`, which for a taint is `KEY:EFFECT`. */
+export function ruleMayWrite(rule: Pick<Rule, "key" | "suffix">, key: string): boolean {
+  if (!rule.suffix) return rule.key === key;
+  const [[fixed = "", effect], [name = "", itsEffect]] = [rule.key.split(":"), key.split(":")];
+  return name.startsWith(fixed) && effect === itsEffect;
+}
+
+export function writesTag(rule: TagRule, key: string): boolean {
+  return rule.copies === "prefix" ? key.startsWith(rule.key) : key === rule.key;
 }
 
 export function mergeReads(all: readonly Reads[]): Reads {

@@ -1,19 +1,20 @@
 /** The planner's part for `ec2_tags`: what to change on the instance and what is attached to it. */
 import { own } from "../base/maps.ts";
-import { isHiddenTag, isInputTag, isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
+import { isInputTag, isNodeOf, type Facts, type Resource } from "../facts/facts.ts";
 import { applyToMap, RECORD_RULE, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
 import {
   invalid,
   resolveKeys,
+  withImplied,
   type Proposal,
-  type Outcome,
   type Skip,
   type Why,
   type Winner,
 } from "../model/outcome.ts";
 import {
   RESOURCE_KINDS,
+  writesTag,
   type AttachedKind,
   type Policy,
   type ResourceKind,
@@ -32,10 +33,10 @@ import {
   MAX_TAGS,
   metadataTagKeyProblem,
   tagKeyProblem,
-  tagValueProblem,
 } from "../model/tag-keys.ts";
+import { tagProposals, type TagProposal } from "../rules/ec2-tags.ts";
 import { identityMismatch } from "../rules/proposals.ts";
-import { evaluate, type RuleContext } from "../rules/scope.ts";
+import type { RuleContext } from "../rules/scope.ts";
 import { converge } from "./converge.ts";
 
 export type TagChange = Change<"tag">;
@@ -51,10 +52,6 @@ export interface TagPlan {
 export interface TagStep {
   action: "create" | "delete";
   changes: TagChange[];
-}
-
-interface TagProposal extends Proposal {
-  source: TagRule;
 }
 
 export function planTags(
@@ -75,10 +72,7 @@ export function planTags(
     return { plans: [{ kind: "instance", id: instance.id, changes: [], skips }], proposals: [] };
   }
 
-  const proposals = policy.ec2Tags.map((rule): TagProposal => {
-    const outcome = writable(rule.key, evaluate(rule, context));
-    return { target: "tag", key: rule.key, rule: rule.name, outcome, source: rule };
-  });
+  const proposals = tagProposals(context);
   const plans = resources.map(({ kind, resource }) => {
     const applicable = proposals
       .filter(({ source }) => source.resources.includes(kind))
@@ -153,6 +147,10 @@ function planResource(
   const before = (typeof recorded === "string" ? [] : recorded).filter(
     (key) => Object.hasOwn(tags, key) && mayOwn(policy, kind, key),
   );
+  const keepingCopies = (proposal: TagProposal): Proposal[] =>
+    proposal.source.copies === "prefix" && proposal.outcome.kind === "unknown"
+      ? withImplied(proposal, before, (key) => writesTag(proposal.source, key))
+      : [proposal];
   const noun = NOUNS[kind];
   const veto = (key: string, winner: Winner, owned: ReadonlySet<string>): Why | undefined => {
     if (Object.hasOwn(tags, key)) {
@@ -171,7 +169,7 @@ function planResource(
   const { changes, owned, skips } = converge({
     target: "tag",
     current: tags,
-    resolutions: resolveKeys(proposals),
+    resolutions: resolveKeys(proposals.flatMap(keepingCopies)),
     owned: before,
     mayRemove: () => prunes,
     veto,
@@ -188,7 +186,8 @@ function planResource(
  */
 function mayOwn(policy: Policy, kind: ResourceKind, key: string): boolean {
   if (isOwnershipTag(key) || tagKeyProblem(key)) return false;
-  return kind !== "instance" || !isInputTag(policy, key) || isHiddenTag(policy, key);
+  if (kind !== "instance" || !isInputTag(policy, key)) return true;
+  return policy.ec2Tags.some((rule) => rule.resources.includes(kind) && writesTag(rule, key));
 }
 
 export const NOUNS: Readonly<Record<ResourceKind, string>> = {
@@ -206,15 +205,6 @@ function resourcesOf({ instance, attached }: Facts): { kind: ResourceKind; resou
 
 function hasRecord(policy: Policy, { tags }: Resource): boolean {
   return Object.hasOwn(tags, recordTag(policy.owner));
-}
-
-function writable(key: string, outcome: Outcome): Outcome {
-  if (outcome.kind !== "value") return outcome;
-  // Space around a value may not survive the reply's XML, and the tag would then never settle.
-  const value = outcome.value.trim();
-  const [badKey, badValue] = [tagKeyProblem(key), tagValueProblem(value)];
-  if (badKey) return invalid("invalid-key", badKey);
-  return badValue ? invalid("invalid-value", badValue) : { kind: "value", value };
 }
 
 function underMetadataRules(proposal: TagProposal): TagProposal {

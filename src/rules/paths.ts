@@ -49,7 +49,7 @@ export function compileValue(value: string): Evaluator {
 function podEniCapable({ machine }: Scope): Outcome {
   if (machine.isWindows) return unset("Windows has no pod ENIs");
   const limits = instanceTypeLimits(machine.type);
-  if (!limits) {
+  if (limits?.trunking === undefined) {
     const message = `this release does not know whether ${machine.type} supports pod ENIs`;
     return unknown({ reason: "unknown-instance-type", message });
   }

@@ -2,10 +2,10 @@
 import { own, without, type StringMap } from "../base/maps.ts";
 import { isNodeOf, type Facts } from "../facts/facts.ts";
 import { splitTaintId, taintValues } from "../model/changes.ts";
+import { isRepeat, isUndo, readHistory } from "../model/history.ts";
 import { cleanLabelValue, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
 import { isInService, labelsToCome, type NodeMoment } from "../model/node-state.ts";
 import { infoOf, type NodeView } from "../model/node.ts";
-import { isRepeat, isUndo, readHistory } from "../model/history.ts";
 import {
   invalid,
   unknown,
@@ -18,7 +18,7 @@ import {
   type Warning,
   type Why,
 } from "../model/outcome.ts";
-import type { NodeTarget, Rule } from "../model/policy.ts";
+import { ruleMayWrite, type NodeTarget, type Rule } from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
 import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
@@ -30,6 +30,7 @@ import {
   whyTagsUnknown,
   type RuleContext,
 } from "./scope.ts";
+import { suffixProposals } from "./suffix.ts";
 
 export interface PlanInput extends NodeMoment {
   facts: Facts;
@@ -102,7 +103,11 @@ export class Proposals {
       ...this.#fromTags
         .filter((proposal) => proposal.target === target)
         .map((proposal) => this.#tagProposal(proposal)),
-      ...entries[target].map((rule) => this.#propose(target, rule)),
+      ...entries[target].flatMap((rule) =>
+        rule.suffix
+          ? suffixProposals(target, rule, rule.suffix, this.#context, this.#owned(target))
+          : this.#propose(target, rule),
+      ),
     ];
     return target === "annotation"
       ? proposals
@@ -221,13 +226,12 @@ export class Proposals {
     const fromTags = this.#fromTags.filter(
       (proposal) => proposal.target === target && proposal.outcome.kind === "value",
     );
-    const written = new Set(
-      [...this.#builtIns(target), ...fromTags, ...entries].map(({ key }) => key),
-    );
+    const written = new Set([...this.#builtIns(target), ...fromTags].map(({ key }) => key));
     return without(
       this.#current[target],
       (key) =>
         written.has(key) ||
+        entries.some((rule) => ruleMayWrite(rule, key)) ||
         recorded.includes(key) ||
         (target === "label" ? this.#isPin(key) : isRecordKey(key)),
     );

@@ -88,10 +88,16 @@ export function whyUnknown(reads: Reads, context: RuleContext): Why | undefined 
   const { labels, annotations } = reads;
   if (pendingLabels === "all") return (labels ?? annotations) && unknownTags;
   if (!labels) return undefined;
-  const pending = [...pendingLabels].find((key) => labels === "all" || labels.has(key));
+  const pending = [...pendingLabels].find((key) => labels === "all" || covers(key, labels));
   return pending === undefined
     ? undefined
     : { reason: "label-pending", message: `waiting for the label ${pending}` };
+}
+
+/** A pending key that ends in `*` stands for all that a rule with `name_suffix` can set. */
+function covers(pending: string, keys: ReadonlySet<string>): boolean {
+  if (!pending.endsWith("*")) return keys.has(pending);
+  return [...keys].some((key) => key.startsWith(pending.slice(0, -1)));
 }
 
 function whyUnread(facts: Facts, source: string): Why | undefined {

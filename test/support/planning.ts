@@ -30,6 +30,7 @@ export interface NodeParts {
   taints?: Taint[];
   ageSeconds?: number;
   providerID?: string;
+  info?: StringMap;
 }
 
 export function nodeOf({
@@ -39,11 +40,13 @@ export function nodeOf({
   taints,
   ageSeconds = 3600,
   providerID,
+  info,
 }: NodeParts = {}): NodeView {
   const creationTimestamp = new Date(NOW - ageSeconds * 1000).toISOString();
   return viewNode({
     metadata: { name, uid: "uid-1", resourceVersion: "1", creationTimestamp, labels, annotations },
     spec: { providerID: providerID ?? `aws:///us-east-1a/${ID}`, taints },
+    status: { nodeInfo: info },
   });
 }
 

@@ -12,6 +12,7 @@ export const nodeGroup: RelatedSource<Nodegroup> = {
   shape: "Nodegroup",
   description: "The instance's EKS managed node group. It is absent on any other node.",
   action: "eks:DescribeNodegroup",
+  arns: (cluster) => `arn:*:eks:*:*:nodegroup/${cluster}/*/*`,
   command: "aws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name GROUP",
   // The node's label names the group too, but a kubelet can edit that.
   keyFor({ Tags }, { clusterName }) {

@@ -16,6 +16,8 @@ export interface Source<Item extends object = object> {
   noun: string;
   /** The IAM action, which also names the SDK's client and command. */
   action: `${Service}:${string}`;
+  /** The ARNs of a cluster's items, where IAM can limit the action to them. */
+  arns?: (cluster: string) => string;
   /** The AWS CLI command that prints these items, for a snapshot. */
   command: string;
   /** The most keys that one call takes. */
