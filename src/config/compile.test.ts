@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
+import { PAUSED_LABEL } from "../model/keys.ts";
 import { compileConfig } from "./compile.ts";
 import { loadConfig } from "./load.ts";
 
@@ -140,4 +141,20 @@ it("gives a policy or a located error for any jumble of YAML, and never throws",
     }),
     { seed: 1, numRuns: 3000 },
   );
+});
+
+it.each([
+  [`labels: [{ name: ${PAUSED_LABEL} }]`, "error", "only an administrator"],
+  [`pins: [{ name: ${PAUSED_LABEL} }]`, "error", "only an administrator"],
+  [
+    `labels: [{ name: a, when: 'capacityType == "SPOT" || node.name > 1' }]`,
+    "advice",
+    "never work",
+  ],
+  [`labels: [{ name: a/, name_suffix: 'node.labels["a/b"]' }]`, "advice", "never sees a/b"],
+  ["labels: [{ name: a, name_suffix: }]", "error", "name_suffix is empty"],
+])("judges %s", async (text, severity, message) => {
+  expect((await compileConfig(text)).problems).toMatchObject([
+    { severity, message: expect.stringContaining(message) },
+  ]);
 });

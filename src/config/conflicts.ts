@@ -4,12 +4,15 @@ import {
   CAPACITY_TYPE_LABEL,
   keyProblem,
   labelValueProblem,
+  PAUSED_LABEL,
 } from "../model/keys.ts";
 import { isRecordKey } from "../model/record.ts";
 import { isSystemTaint } from "../model/taints.ts";
 import { checkEc2Tags } from "./ec2-tags.ts";
 import type { Report } from "./rules.ts";
 import type { Config } from "./schema.ts";
+
+const PAUSE_PROBLEM = `${PAUSED_LABEL} pauses a node, so only an administrator may set it`;
 
 export function checkConflicts(config: Config, report: Report): void {
   checkEntries(config, report);
@@ -54,6 +57,7 @@ function checkEntries(
   report: Report,
 ): void {
   labels.forEach(({ name }, index) => {
+    if (name === PAUSED_LABEL) report("error", ["labels", index, "name"], PAUSE_PROBLEM);
     if (pins.some((pin) => pin.name === name))
       report("error", ["labels", index, "name"], `${name} belongs to a pin`);
   });
@@ -84,6 +88,7 @@ function checkPins({ pins }: Config, report: Report): void {
       report("error", ["pins", index, field], message);
     if (names.indexOf(name) < index) fail("name", `there are two pins for ${name}`);
     if (name === CAPACITY_TYPE_LABEL) fail("name", `${name} is built in`);
+    if (name === PAUSED_LABEL) fail("name", PAUSE_PROBLEM);
     const problem = labelValueProblem(value);
     if (problem) fail("value", problem);
     for (const { key } of selector.filter((term) => names.includes(term.key))) {

@@ -44,7 +44,10 @@ export function compileEntry(
     const source = entry[key];
     if (source === undefined) return undefined;
     const compiled = compileCel?.(source, key === "when" ? "when" : "expr") ?? [];
-    if (!Array.isArray(compiled)) return compiled;
+    if (!Array.isArray(compiled)) {
+      for (const warning of compiled.warnings) report("advice", [key], warning);
+      return compiled;
+    }
     for (const problem of compiled) report("error", [key], problem.replace("`expr`", `\`${key}\``));
     isSound = false;
     return undefined;

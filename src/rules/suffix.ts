@@ -1,6 +1,11 @@
 /** Entries with `name_suffix`, whose key is the fixed name followed by an expression's result. */
 import { splitTaintId } from "../model/changes.ts";
-import { annotationKeyProblem, CAPACITY_TYPE_LABEL, keyProblem } from "../model/keys.ts";
+import {
+  annotationKeyProblem,
+  CAPACITY_TYPE_LABEL,
+  keyProblem,
+  PAUSED_LABEL,
+} from "../model/keys.ts";
 import { invalid, refused, withImplied, type Outcome, type Proposal } from "../model/outcome.ts";
 import {
   ruleMayWrite,
@@ -59,6 +64,7 @@ function whyReserved(policy: Policy, target: NodeTarget, key: string): string | 
   if (target === "taint") return key === policy.gate.taint ? "the key is the gate" : undefined;
   if (target === "annotation")
     return isRecordKey(key) ? "the key belongs to the ownership record" : undefined;
+  if (key === PAUSED_LABEL) return "only an administrator pauses a node";
   if (key === CAPACITY_TYPE_LABEL) return "the key is built in";
   if (policy.pins.some((pin) => pin.key === key)) return "the key belongs to a pin";
   return policy.nodeSelector.some((term) => term.key === key)
