@@ -60,14 +60,17 @@ export function stepInto(type: FieldType, step: string): FieldType {
     throw new Error(`"${step}" follows a list, which takes a position such as 0`);
   }
   if (type === "map") return "string";
-  const withheld = own(WITHHELD_FIELDS, `${type}.${step}`);
-  if (withheld) throw new Error(`${step} cannot be read: ${withheld}`);
   const fields = fieldsOf(type);
   if (!fields) throw new Error(`"${step}" follows a single value, which has no fields`);
   const field = own(fields, step);
-  if (!field)
-    throw new Error(`${type} has no field "${step}"${suggestion(step, Object.keys(fields))}`);
+  if (!field) throw new Error(whyNoField(type, step));
   return field;
+}
+
+export function whyNoField(shape: FieldType, field: string): string {
+  const withheld = own(WITHHELD_FIELDS, `${shape}.${field}`);
+  if (withheld) return `${field} cannot be read: ${withheld}`;
+  return `${shape} has no field "${field}"${suggestion(field, Object.keys(fieldsOf(shape) ?? {}))}`;
 }
 
 /**

@@ -101,7 +101,7 @@ it("reads node.info without AWS", async () => {
 
 it("refuses a field that would never settle", async () => {
   const config = { labels: [{ name: "a", expr: "subnet.AvailableIpAddressCount" }] };
-  await expect(policyOf(config)).rejects.toThrow("never settle");
+  await expect(policyOf(config)).rejects.toThrow("AvailableIpAddressCount");
 });
 
 describe("denied group tags", () => {
@@ -243,7 +243,10 @@ describe("name_suffix", () => {
         { name: "n/", name_suffix: "string(size(node.labels))" },
       ],
     });
-    const text = fc.string({ unit: fc.constantFrom(..."ab./-:* ", ".k8s.io/"), maxLength: 5 });
+    const text = fc.string({
+      unit: fc.constantFrom(..."ab./-:* ".split(""), ".k8s.io/"),
+      maxLength: 5,
+    });
     const settles = fc.asyncProperty(fc.array(text, { maxLength: 4 }), async (roles) => {
       let node = nodeOf();
       for (const name of roles) {
@@ -271,7 +274,7 @@ describe("from_node_group", () => {
   async function tagPlan(config, ofGroup, tags = {}, world = {}) {
     const items = { nodeGroup: { tags: ofGroup } };
     const result = await plan(config, { items, tags: { ...MANAGED, ...tags }, ...world });
-    const { changes = [], skips = [] } = result.tags[0] ?? {};
+    const { changes, skips } = result.tags.at(0) ?? { changes: [], skips: [] };
     return [describeChanges(changes), skips.map(({ key, reason }) => `${key} ${reason}`)];
   }
 
