@@ -13,4 +13,6 @@ FROM gcr.io/distroless/nodejs24-debian13:nonroot
 COPY --from=build /build/dist /app
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
-ENTRYPOINT ["/nodejs/bin/node", "/app/eks-node-labeler.js"]
+# These are the settings of scripts/launch.ts, and a test keeps the two equal.
+ENV MALLOC_ARENA_MAX=1
+ENTRYPOINT ["/nodejs/bin/node", "--max-semi-space-size=4", "--heap-growing-percent=15", "--no-parallel-scavenge", "/app/eks-node-labeler.js"]

@@ -2,6 +2,7 @@ import { renameSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
+import { ENVIRONMENT, NODE_FLAGS } from "../scripts/launch.ts";
 import { awsEnvironment } from "./aws/environment.ts";
 import { AwsSimulator } from "./aws/simulator.ts";
 import { Child, scratchDirectory, type Exit, type Scratch } from "./child.ts";
@@ -34,10 +35,11 @@ export interface Result extends Exit {
   logs: LogLine[];
 }
 
-/** The Node.js binary and bundle under test. */
-export function builtProgram(): [node: string, bundle: string] {
+/** The Node.js binary under test, the flags that the program ships with, and the bundle. */
+export function builtProgram(): [node: string, ...args: string[]] {
   const dist = fileURLToPath(new URL("../dist/eks-node-labeler.js", import.meta.url));
-  return [process.env.LABELER_NODE || process.execPath, resolve(process.env.LABELER_BIN || dist)];
+  const node = process.env.LABELER_NODE || process.execPath;
+  return [node, ...NODE_FLAGS, resolve(process.env.LABELER_BIN || dist)];
 }
 
 /** The built program, in an empty directory that is also its home. */
@@ -59,6 +61,7 @@ export class Program extends Child {
         // With none at all, Kubernetes clients fall back on whatever listens on port 8080.
         KUBECONFIG: options.kubeconfig ?? join(scratch.path, "no-kubeconfig"),
         CONFIG_FILE: options.config === undefined ? undefined : join(scratch.path, CONFIG_FILE),
+        ...ENVIRONMENT,
         ...awsEnvironment(options.awsEndpoint),
         ...options.env,
       },

@@ -2,7 +2,8 @@ import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build, type Metafile } from "esbuild";
-import { trimLibraries } from "./trim-libraries.ts";
+import { LAUNCHER } from "./launch.ts";
+import { lazyBuiltins, trimLibraries } from "./trim-libraries.ts";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -22,10 +23,11 @@ export async function bundle(directory: string): Promise<string> {
     target: "node20",
     // The AWS SDK's CommonJS build cannot be tree-shaken.
     mainFields: ["module", "main"],
+    // CommonJS libraries may call `require` on a name that is not known until they run.
     banner: {
-      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+      js: 'const require=process.getBuiltinModule("module").createRequire(import.meta.url);',
     },
-    plugins: [trimLibraries],
+    plugins: [trimLibraries(), lazyBuiltins],
     legalComments: "none",
     metafile: true,
     logLevel: "warning",
@@ -33,6 +35,7 @@ export async function bundle(directory: string): Promise<string> {
   await writeFile(join(directory, "package.json"), '{ "type": "module" }\n');
   await writeFile(join(directory, "THIRD_PARTY_LICENSES.txt"), await licences(metafile));
   const entry = join(directory, "eks-node-labeler.js");
+  await writeFile(entry, LAUNCHER + (await readFile(entry, "utf8")).replace(/^#!.*\n/, ""));
   await chmod(entry, 0o755);
   return entry;
 }

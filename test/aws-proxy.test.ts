@@ -39,7 +39,7 @@ describe.skipIf(!(await hasTools("node")))("HTTPS_PROXY, on the image's Node.js"
     const machine = await fleet.join();
     const NODE_EXTRA_CA_CERTS = cluster.writeFile("aws-ca.crt", cluster.certificate.cert);
     const { code, stderr } = await sandbox.run(["run", "--once"], {
-      command: [await tool("node"), builtProgram()[1]],
+      command: [await tool("node"), ...builtProgram().slice(1)],
       awsEndpoint: `https://${LOOPBACK}:${awsPort}`,
       env: { HTTPS_PROXY, NO_PROXY, NODE_EXTRA_CA_CERTS },
     });

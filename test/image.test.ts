@@ -11,6 +11,7 @@ import {
   startSandbox,
 } from "../sandbox/index.ts";
 import { listen, LOOPBACK, shutDown } from "../sandbox/loopback.ts";
+import { ENVIRONMENT, NODE_FLAGS } from "../scripts/launch.ts";
 import { CHART } from "../scripts/manifests.ts";
 import { helm, loopbackArgs, ofKind, podOf, RELEASE, render } from "./support/chart.ts";
 import { EVERY_FEATURE, exerciseEveryFeature } from "./support/every-feature.ts";
@@ -49,6 +50,11 @@ describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image"
     expect([".", ...files].filter((file) => !(statSync(join(app, file)).mode & 0o004))).toEqual([]);
   });
 
+  it("launches the program as scripts/launch.ts says", () => {
+    expect(image.entrypoint.slice(1, -1)).toEqual(NODE_FLAGS);
+    expect(Object.fromEntries(image.env.map((pair) => pair.split("=")))).toEqual(ENVIRONMENT);
+  });
+
   it("starts Node.js 24 as the chart's user, with no capabilities and nowhere to write", async () => {
     const { runAsUser, runAsGroup } = podOf(await render()).spec.securityContext;
     const command = await containerCommand({ ...image, entrypoint: image.entrypoint.slice(0, 1) });
@@ -66,7 +72,10 @@ describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image"
   it("runs every feature as the chart's pod, with a mounted config and service account", async () => {
     const { cluster, proxy } = sandbox;
     const values = { labelerConfig: EVERY_FEATURE, metrics: { port: await freePort() } };
-    await helm(["install", RELEASE, CHART], { values, kubeconfig: cluster.adminKubeconfig });
+    await helm(["install", RELEASE, CHART, "--no-hooks"], {
+      values,
+      kubeconfig: cluster.adminKubeconfig,
+    });
     const objects = await render(values);
     const [container] = podOf(objects).spec.containers;
     const { token, kubeconfig } = await sandbox.serviceAccount({ existing: RELEASE });

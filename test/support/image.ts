@@ -9,6 +9,7 @@ import { outputOf } from "./commands.ts";
 export interface Image {
   root: string;
   user: string;
+  env: string[];
   entrypoint: string[];
 }
 
@@ -38,7 +39,7 @@ export async function buildImage(scratch: string): Promise<Image> {
   const read = (file: string): string[] => readFileSync(join(CHECKOUT, file), "utf8").split("\n");
   const context = read(".dockerignore").flatMap((line) => /^!(.+)/.exec(line)?.[1] ?? []);
   const env = { ...NPM_ENVIRONMENT, PATH: `${dirname(await tool("node"))}:${process.env.PATH}` };
-  const image: Image = { root: "", user: "0:0", entrypoint: [] };
+  const image: Image = { root: "", user: "0:0", env: [], entrypoint: [] };
   let cwd = "";
 
   for (const line of read("Dockerfile").filter((each) => /^\w/.test(each))) {
@@ -61,6 +62,7 @@ export async function buildImage(scratch: string): Promise<Image> {
       }
     } else if (instruction === "RUN") await outputOf("/bin/sh", ["-c", rest], { cwd, env });
     else if (instruction === "USER") image.user = rest;
+    else if (instruction === "ENV") image.env.push(...words);
     else if (instruction === "ENTRYPOINT") image.entrypoint = JSON.parse(rest);
     else throw new Error(`No stand-in for ${line}`);
   }
@@ -71,6 +73,8 @@ export async function buildImage(scratch: string): Promise<Image> {
 export async function containerCommand(image: Image): Promise<[string, ...string[]]> {
   const node = dirname(dirname(await tool("node")));
   return [
+    "env",
+    ...image.env,
     "unshare",
     "-rm",
     "sh",

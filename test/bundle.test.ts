@@ -1,0 +1,74 @@
+import { writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { build } from "esbuild";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { builtProgram, hasTools, runProgram, scratchDirectory, tool } from "../sandbox/index.ts";
+import { ENVIRONMENT, NODE_FLAGS } from "../scripts/launch.ts";
+import { trimLibraries } from "../scripts/trim-libraries.ts";
+import { VERSION } from "../src/base/version.ts";
+
+const REPORT = `process.on("exit", () => console.error(JSON.stringify({
+  flags: process.execArgv, env: process.env, node: process.execPath, loaded: process.moduleLoadList,
+})));`;
+
+async function launch(node, args) {
+  const { stdout, stderr } = await runProgram(args, {
+    command: [builtProgram().at(-1)],
+    files: { "report.cjs": REPORT },
+    env: {
+      ...Object.fromEntries(Object.keys(ENVIRONMENT).map((name) => [name, undefined])),
+      PATH: `${dirname(node)}:${process.env.PATH}`,
+      NODE_OPTIONS: "--require ./report.cjs",
+    },
+  });
+  return { stdout, ...JSON.parse(stderr.trimEnd().split("\n").at(-1)) };
+}
+
+describe.skipIf(!(await hasTools("node")))("the installed command", () => {
+  it("starts this Node.js and the image's with the flags of scripts/launch.ts", async () => {
+    for (const node of [process.execPath, await tool("node")]) {
+      expect(await launch(node, ["--version"])).toMatchObject({
+        stdout: `${VERSION}\n`,
+        node,
+        flags: NODE_FLAGS,
+        env: ENVIRONMENT,
+      });
+    }
+  });
+
+  it("loads the controller without the large parts of Node.js that it never uses", async () => {
+    // It has no cluster, so it exits once it has loaded its modules.
+    const { loaded } = await launch(await tool("node"), ["run", "--metrics-address=127.0.0.1:0"]);
+    expect(loaded).toContain("NativeModule https");
+    expect(loaded.filter((name) => /^NativeModule .*(undici|http2)/.test(name))).toEqual([]);
+  });
+});
+
+describe("the build fails", () => {
+  const bundleOf = (entry, replacements) =>
+    build({
+      entryPoints: [entry],
+      bundle: true,
+      write: false,
+      logLevel: "silent",
+      plugins: [trimLibraries(replacements)],
+    });
+  function sourceFile(name) {
+    const scratch = scratchDirectory();
+    onTestFinished(() => scratch.remove());
+    writeFileSync(join(scratch.path, name), "export const schema = [1];\n");
+    return join(scratch.path, name);
+  }
+
+  it("when a library no longer makes an import that is replaced", async () => {
+    const replacement = { importer: /library\.js$/, module: "gone", contents: "" };
+    await expect(bundleOf(sourceFile("library.js"), [replacement])).rejects.toThrow(
+      /the trim of gone .* matches nothing[^]*the trim of the schemas of the AWS SDK matches nothing/,
+    );
+  });
+
+  it("when the AWS SDK spells its schemas differently", async () => {
+    const schemas = sourceFile("@aws-sdk_client-ec2_dist-es_schemas_schemas_0.js");
+    await expect(bundleOf(schemas, [])).rejects.toThrow("found no schema to mark as pure");
+  });
+});
