@@ -255,6 +255,32 @@ describe("on a standby", () => {
     expectUnchanged(await fleet.register(machine), machine);
   });
 
+  it("turns large reviews away while others wait for AWS, and still serves an ordinary one", async () => {
+    const large = launch({ bytes: 450 * 1024 });
+    const hang = aws.inject({ kind: "hang", ids: [large.instanceId] });
+    const body = review(large);
+    // A refusal closes the connection, perhaps before the client has read it.
+    const statusOf = () =>
+      post(body).then(
+        ({ status }) => status,
+        () => 503,
+      );
+    const statuses = await Promise.all(Array.from({ length: 12 }, statusOf));
+    expect(statuses.filter((status) => status === 200)).toHaveLength(4);
+    await program.waitForLog(({ status }) => status === 503);
+    expect((await post(review(launch()))).status).toBe(200);
+    hang.lift();
+    await expect.poll(statusOf).toBe(200);
+  });
+
+  it("logs a kubelet that keeps registering once, and no more of its name than a node can have", async () => {
+    const object = { metadata: { name: "n".repeat(20_000) } };
+    for (let count = 0; count < 3; count++) await post(review(launch(), { object }));
+    await registerInTime();
+    const logged = program.logs.filter(({ node }) => node?.startsWith("nnn"));
+    expect(logged.map(({ node }) => node.length)).toEqual([253]);
+  });
+
   it("hangs up on a client that sends nothing", async () => {
     const socket = connect({ host: "127.0.0.1", port: endpoint.port, ca: endpoint.cert });
     await once(socket.resume(), "secureConnect");
