@@ -21,6 +21,8 @@ jobs:
     permissions:
       contents: write
       packages: write
+      # Signing has no key: the certificate names this workflow and the tag.
+      id-token: write
     defaults:
       run:
         shell: bash
@@ -34,6 +36,7 @@ jobs:
           registry-url: https://registry.npmjs.org
       - uses: mamba-org/setup-micromamba@v2
       - uses: docker/setup-buildx-action@v3
+      - uses: sigstore/cosign-installer@v3
 
       - name: Check the tag against the package's version
         run: |
@@ -57,6 +60,9 @@ jobs:
           helm=$(npx tsx sandbox/install-tools.ts helm)
           echo "HELM=$helm" >> "$GITHUB_ENV"
           sed -i "s|^  repository: eks-node-labeler$|  repository: $IMAGE|" charts/eks-node-labeler/values.yaml
+          runbook=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/operations.md
+          sed -i "s|^    runbookUrl: docs/operations.md$|    runbookUrl: $runbook|" charts/eks-node-labeler/values.yaml
+          grep -qF "$runbook" charts/eks-node-labeler/values.yaml
           npx tsx scripts/manifests.ts
           grep -qF "$IMAGE:$VERSION" deploy/eks-node-labeler.yaml
           "$helm" package charts/eks-node-labeler --destination "$ASSETS/chart"
@@ -74,8 +80,19 @@ jobs:
           "$HELM" registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$TOKEN"
           docker buildx build --push --platform linux/amd64,linux/arm64 --sbom=true --provenance=true \
             --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
-            --tag "$IMAGE:$VERSION" .
-          "$HELM" push "$ASSETS/chart/eks-node-labeler-$VERSION.tgz" "$CHARTS"
+            --metadata-file "$RUNNER_TEMP/image.json" --tag "$IMAGE:$VERSION" .
+          "$HELM" push "$ASSETS/chart/eks-node-labeler-$VERSION.tgz" "$CHARTS" 2>&1 | tee "$RUNNER_TEMP/chart.txt"
+
+      - name: Sign the image and the chart by digest, and verify the signatures
+        run: |
+          image=$(jq -er '."containerimage.digest"' "$RUNNER_TEMP/image.json")
+          chart=$(grep -oP '^Digest: \Ksha256:[0-9a-f]{64}' "$RUNNER_TEMP/chart.txt")
+          for artifact in "$IMAGE@$image" "${CHARTS#oci://}/eks-node-labeler@$chart"; do
+            cosign sign --yes "$artifact"
+            cosign verify "$artifact" \
+              --certificate-identity "$GITHUB_SERVER_URL/$GITHUB_WORKFLOW_REF" \
+              --certificate-oidc-issuer https://token.actions.githubusercontent.com
+          done
 
       - name: Publish to npm, if the repository has a token
         env:
