@@ -25,21 +25,23 @@ metadata:
   name: "eks-node-labeler"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "eks-node-labeler"
-    app.kubernetes.io/instance: "eks-node-labeler"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: eks-node-labeler
+    app.kubernetes.io/name: eks-node-labeler
+    app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
 kind: ConfigMap
+data:
+  config.yaml: |2+
+    {}
 metadata:
   name: "eks-node-labeler"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "eks-node-labeler"
-    app.kubernetes.io/instance: "eks-node-labeler"
-    app.kubernetes.io/version: "0.1.0"
-data:
-  config.yaml: "{}\n"
+    app.kubernetes.io/instance: eks-node-labeler
+    app.kubernetes.io/name: eks-node-labeler
+    app.kubernetes.io/part-of: eks-node-labeler
+    app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -178,6 +180,7 @@ spec:
   strategy:
     type: RollingUpdate
     rollingUpdate:
+      # A rollback may need the old pods to remove a taint before the new ones can be scheduled.
       maxSurge: 1
       maxUnavailable: 0
   selector:
@@ -233,6 +236,19 @@ spec:
         - name: controller
           image: "eks-node-labeler:0.1.0"
           imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 20m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           args:
             - run
             - --config=/etc/eks-node-labeler/config/config.yaml
@@ -254,20 +270,7 @@ spec:
             httpGet: { path: /readyz, port: metrics }
             periodSeconds: 5
             timeoutSeconds: 5
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            limits:
-              memory: 384Mi
-            requests:
-              cpu: 20m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop:
-              - ALL
-            readOnlyRootFilesystem: true
-          # Whole directories, since a subPath mount never sees an update.
+          # These are whole directories, because a subPath mount never sees an update.
           volumeMounts:
             - name: config
               mountPath: /etc/eks-node-labeler/config
@@ -300,12 +303,21 @@ spec:
   variables:
     - name: record
       expression: "\"eks-node-labeler/managed\""
+    - name: history
+      expression: "\"eks-node-labeler/history\""
   validations:
     # The webhook writes the record during registration, in the kubelet's own request.
     - expression: >-
         oldObject == null ||
         object.metadata.?annotations[?variables.record] == oldObject.metadata.?annotations[?variables.record]
       messageExpression: '"a kubelet may not change the annotation " + variables.record'
+      reason: Forbidden
+    # The brake trusts the history, and the webhook never writes it.
+    - expression: >-
+        oldObject == null
+        ? !object.metadata.?annotations[?variables.history].hasValue()
+        : object.metadata.?annotations[?variables.history] == oldObject.metadata.?annotations[?variables.history]
+      messageExpression: '"a kubelet may not set or change the annotation " + variables.history'
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,10 +1,17 @@
-import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
-import { freePort, hasTools, NODES, startSandbox, tool } from "../sandbox/index.ts";
+import {
+  freePort,
+  hasTools,
+  NODES,
+  servingCertificate,
+  startSandbox,
+  tool,
+} from "../sandbox/index.ts";
 import { CHART, MANIFESTS } from "../scripts/manifests.ts";
-import { helm, loopbackArgs, objectsIn, RELEASE, render } from "./support/chart.ts";
+import { helm, loopbackArgs, objectsIn, ofKind, RELEASE, render } from "./support/chart.ts";
 import { outputOf } from "./support/commands.ts";
 import { EVERY_FEATURE, exerciseEveryFeature, GATE, GATED, PIN } from "./support/every-feature.ts";
+import { alertQueries, dashboardQueries, unserved } from "./support/queries.ts";
 
 const NAMESPACE = "platform";
 const CORE = `/api/v1/namespaces/${NAMESPACE}`;
@@ -13,8 +20,9 @@ const RECORD = "eks-node-labeler/managed";
 
 describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed chart", () => {
   let sandbox, kube, fleet, kubeconfig;
+  // No kubelet would run the config check here. chart-rollback.test.ts has one.
   const release = (values, ...flags) =>
-    helm(["upgrade", "--install", RELEASE, CHART, "-n", NAMESPACE, ...flags], {
+    helm(["upgrade", "--install", RELEASE, CHART, "-n", NAMESPACE, "--no-hooks", ...flags], {
       values,
       kubeconfig,
     });
@@ -140,13 +148,16 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
       expect((await fetch(`http://127.0.0.1:${containerPort}${path}`)).status).toBe(200);
     }
     const served = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
-    const alerted = readFileSync(`${CHART}/alerts.yaml`, "utf8").match(/eks_node_labeler_\w+/g);
-    expect(alerted.filter((name) => !served.includes(`# TYPE ${name} `))).toEqual([]);
+    expect(unserved([...alertQueries(), ...dashboardQueries()], served)).toEqual([]);
+    const misspelt =
+      'sum by (stat) (eks_node_labeler_nodes{state="pause"}) + eks_node_labeler_nod{}';
+    expect(unserved([misspelt], served)).toHaveLength(3);
     expect(await program.stop()).toMatchObject({ code: 0 });
   });
 
   describe("admission policy", () => {
     const OURS = `${RECORD}.blue`;
+    const HISTORY = "eks-node-labeler/history.blue";
     const asKubelet = ({ name }, subresource, metadata) =>
       kube.asKubelet(name).patch(`${NODES}/${name}${subresource}`, { metadata });
     const tryRegistering = (metadata) =>
@@ -162,7 +173,7 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
     });
 
     it.each(["", "/status"])(
-      "refuses a kubelet's edit of the record or a pin, on nodes%s",
+      "refuses a kubelet's edit of the record, the history or a pin, on nodes%s",
       async (path) => {
         const node = await fleet.join({ asKubelet: true });
         const refused = async (metadata, key) =>
@@ -170,17 +181,29 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
             new RegExp(`403 .*may not .*${key}`),
           );
         await refused({ annotations: { [OURS]: "" } }, OURS);
+        await refused({ annotations: { [HISTORY]: "" } }, HISTORY);
         await refused({ labels: { [PIN]: "" } }, PIN);
 
         await kube.patchNode(node.name, {
-          metadata: { annotations: { [OURS]: '{"v":1}' }, labels: { [PIN]: "true" } },
+          metadata: {
+            annotations: { [OURS]: '{"v":1}', [HISTORY]: "{}" },
+            labels: { [PIN]: "true" },
+          },
         });
         await refused({ annotations: { [OURS]: "{}" } }, OURS);
+        await refused({ annotations: { [HISTORY]: "[]" } }, HISTORY);
+        await refused({ annotations: { [HISTORY]: null } }, HISTORY);
         await refused({ annotations: null }, OURS);
         await refused({ labels: { [PIN]: "false" } }, PIN);
         await refused({ labels: { [PIN]: null } }, PIN);
       },
     );
+
+    it("refuses a kubelet that registers with a history", async () => {
+      await expect(tryRegistering({ annotations: { [HISTORY]: "" } })).rejects.toThrow(
+        `may not set or change the annotation ${HISTORY}`,
+      );
+    });
 
     it("lets a kubelet do everything else, with or without labels and annotations", async () => {
       await tryRegistering({});
@@ -190,7 +213,10 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
       await kubelet.create(NODES, { metadata: bare });
       const holder = await fleet.join({ asKubelet: true });
       await kube.patchNode(holder.name, {
-        metadata: { annotations: { [OURS]: '{"v":1}' }, labels: { [PIN]: "true" } },
+        metadata: {
+          annotations: { [OURS]: '{"v":1}', [HISTORY]: "{}" },
+          labels: { [PIN]: "true" },
+        },
       });
 
       for (const node of [bare, holder]) {
@@ -208,6 +234,38 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
         }
       }
     });
+
+    it("refuses nothing in a dry run", async () => {
+      await release({ dryRun: true, labelerConfig: { owner: "blue", pins: [{ name: "spare" }] } });
+      const registers = () => tryRegistering({ labels: { spare: "" } });
+      await vi.waitFor(registers, { timeout: 30_000 });
+      const binding = `/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/${RELEASE}`;
+      expect((await kube.get(binding)).spec.validationActions).toEqual(["Warn"]);
+    });
+  });
+
+  it("stores a config's text byte for byte, and admits the config check under `restricted`", async () => {
+    const labelerConfig = " # <no value>\t\r\n\r\nlabels: []  \r\n\r\n";
+    await release({ labelerConfig });
+    expect((await kube.get(`${CORE}/configmaps/${RELEASE}`)).data).toEqual({
+      "config.yaml": labelerConfig,
+    });
+    const [{ spec }] = ofKind(await render({ labelerConfig }), "Job");
+    await kube.create(`${CORE}/pods?dryRun=All`, {
+      metadata: { name: "check" },
+      spec: spec.template.spec,
+    });
+  });
+
+  it("takes the webhook's certificate and its authority from an existing Secret", async () => {
+    const values = { webhook: { enabled: true, existingSecret: "mine" } };
+    await expect(release(values)).rejects.toThrow("create the Secret first");
+    const { cert, key } = await servingCertificate();
+    const stringData = { "ca.crt": cert, "tls.crt": cert, "tls.key": key };
+    await kube.create(`${CORE}/secrets`, { metadata: { name: "mine" }, stringData });
+    await release(values);
+    expect((await kube.get(WEBHOOK)).webhooks[0].clientConfig.caBundle).toBe(btoa(cert));
+    expect((await podOptions()).files).toMatchObject(stringData);
   });
 
   it("keeps the webhook's certificate and token across an upgrade, and labels nodes at birth", async () => {

@@ -1,11 +1,12 @@
-import { readFileSync } from "node:fs";
-import { describe, expect, it } from "vitest";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import fc from "fast-check";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
-import { hasTools, runProgram } from "../sandbox/index.ts";
+import { hasTools, runProgram, scratchDirectory } from "../sandbox/index.ts";
 import { CHART, MANIFESTS, renderManifests } from "../scripts/manifests.ts";
 import { VERSION } from "../src/base/version.ts";
 import { DEFAULT_GATE_TAINT } from "../src/model/taints.ts";
-import { helm, objectsIn, ofKind, podOf, render } from "./support/chart.ts";
+import { helm, objectsIn, ofKind, podOf, RELEASE, render } from "./support/chart.ts";
 import { EVERY_FEATURE } from "./support/every-feature.ts";
 
 const configOf = (objects) => ofKind(objects, "ConfigMap")[0].data["config.yaml"];
@@ -69,6 +70,66 @@ describe.skipIf(!(await hasTools("helm")))("the chart", () => {
       expect(configOf(await render({ labelerConfig: text }))).toBe(text);
     });
 
+    it("is rendered as its own lines", async () => {
+      const labelerConfig = "# Teams 🙂 \nlabels:\n  - name: a\n    value: b\n";
+      expect(await helm(["template", CHART], { values: { labelerConfig } })).toContain(
+        "  config.yaml: |2+\n    # Teams 🙂 \n    labels:\n      - name: a\n        value: b\n",
+      );
+    });
+
+    it("survives the ConfigMap whatever its characters, for Helm's parser and for ours", async () => {
+      const pieces = [
+        "\n",
+        "\n",
+        " ",
+        "  ",
+        "a",
+        "\t",
+        "\r\n",
+        "\r",
+        "---",
+        "...",
+        "#",
+        '"',
+        "\\",
+        ": ",
+        "|",
+        "{{",
+        "<no value>",
+        "\ufeff",
+        "\u0085",
+        "\u2028",
+        "\u00a0",
+        "\u001b",
+        "🙂",
+      ];
+      const textOf = (alphabet) => fc.string({ unit: fc.constantFrom(...alphabet), minLength: 1 });
+      const texts = [pieces, pieces.slice(0, 6)].flatMap((alphabet) =>
+        fc.sample(textOf(alphabet), { numRuns: 300, seed: 1 }),
+      );
+      // One rendering of the chart's own template serves every text.
+      const scratch = scratchDirectory();
+      onTestFinished(() => scratch.remove());
+      cpSync(`${CHART}/Chart.yaml`, `${scratch.path}/Chart.yaml`);
+      cpSync(`${CHART}/templates/_config.tpl`, `${scratch.path}/templates/_config.tpl`);
+      writeFileSync(
+        `${scratch.path}/templates/texts.yaml`,
+        `{{- range .Values.texts }}
+{{- $manifest := print "data:\\n  text: " (include "eks-node-labeler.textScalar" (b64dec .)) }}
+---
+{{ $manifest }}
+kind: ConfigMap
+seenByHelm: {{ (print $manifest "\\nkind: ConfigMap" | fromYaml).data.text | b64enc | quote }}
+{{- end }}`,
+      );
+      const encoded = texts.map((text) => Buffer.from(text).toString("base64"));
+      const objects = objectsIn(
+        await helm(["template", scratch.path], { values: { texts: encoded } }),
+      );
+      expect(objects.map(({ seenByHelm }) => seenByHelm)).toEqual(encoded);
+      expect(objects.map(({ data }) => data.text)).toEqual(texts);
+    });
+
     it("keeps text as text when it is a map", async () => {
       const values = ["1.10", "007", "no", "null", "", '{{ fail "x" }}', "a\n---\nkind: Secret\n"];
       const labelerConfig = { annotations: values.map((value, at) => ({ name: `a${at}`, value })) };
@@ -108,23 +169,87 @@ describe.skipIf(!(await hasTools("helm")))("the chart", () => {
     [{ labelerConfg: {} }, "labelerConfg"],
     [{ webhook: { token: "Capitals-Are-Not-Allowed" } }, "/webhook/token"],
     [{ webhook: { enabled: true, port: 9780 } }, "must differ"],
+    [
+      { webhook: { enabled: true, existingSecret: "a", certManager: { enabled: true } } },
+      "only one of",
+    ],
+    [{ metrics: { prometheusRule: { alerts: { NodeGate: false } } } }, "NodeGate"],
     [{ serviceAccount: { create: false } }, "serviceAccount.name is required"],
     [{ metrics: { prometheusRule: { enabled: true } } }, "needs metrics.serviceMonitor.enabled"],
   ])("refuses %j and says why", async (values, message) => {
     await expect(render(values)).rejects.toThrow(message);
   });
 
-  it("tolerates the config's gate, and the taints that it puts on every node", async () => {
+  it("tolerates the config's gate and each of its taints", async () => {
     const taint = (name, more) => ({ name, effect: "NoExecute", ...more });
     const taints = [taint("all"), taint("some", { when: "false" }), taint("maybe", { expr: "''" })];
     expect(await tolerated()).toEqual([DEFAULT_GATE_TAINT, "CriticalAddonsOnly"]);
     expect(
       await tolerated({
-        labelerConfig: { gate: { taint: "example.com/gate" }, taints },
+        labelerConfig: { gate: { taint: "example.com/gate" }, taints, node_selector: "a" },
         tolerations: [{ key: "mine" }],
       }),
-    ).toEqual(["example.com/gate", "CriticalAddonsOnly", "all", "mine"]);
-    expect(await tolerated({ labelerConfig: { taints, node_selector: "a" } })).not.toContain("all");
+    ).toEqual(["example.com/gate", "CriticalAddonsOnly", "all", "some", "maybe", "mine"]);
+  });
+
+  it.each([
+    { from_tags: { lists: true, evict: true } },
+    { taints: [{ name: "example.com/", name_suffix: "'a'", effect: "NO_EXECUTE" }] },
+  ])("tolerates any NoExecute taint but a dead node's, for %j", async (labelerConfig) => {
+    const { tolerations } = podOf(await render({ labelerConfig })).spec;
+    expect(
+      tolerations
+        .slice(2)
+        .map(({ key, effect, tolerationSeconds }) => [key, effect, tolerationSeconds]),
+    ).toEqual([
+      ["node.kubernetes.io/not-ready", "NoExecute", 300],
+      ["node.kubernetes.io/out-of-service", "NoExecute", 0],
+      ["node.kubernetes.io/unreachable", "NoExecute", 300],
+      [undefined, "NoExecute", undefined],
+    ]);
+  });
+
+  it("checks the config in a pod that nothing of the controller's selects, unless told not to", async () => {
+    const labelerConfig = { owner: "blue" };
+    const objects = await render({ labelerConfig });
+    const { matchLabels } = ofKind(objects, "PodDisruptionBudget")[0].spec.selector;
+    expect(ofKind(objects, "Job")[0].spec.template.metadata.labels).not.toMatchObject(matchLabels);
+    expect(ofKind(await render({ labelerConfig, configCheck: { enabled: false } }), "Job")).toEqual(
+      [],
+    );
+  });
+
+  it("puts the common labels on every object and pod, and keeps those that selectors and commands read", async () => {
+    const objects = await render({
+      commonLabels: {
+        team: "platform",
+        "app.kubernetes.io/instance": "x",
+        "app.kubernetes.io/part-of": "x",
+      },
+      labelerConfig: EVERY_FEATURE,
+      webhook: { enabled: true, certManager: { enabled: true } },
+      metrics: {
+        serviceMonitor: { enabled: true },
+        prometheusRule: { enabled: true },
+        dashboard: { enabled: true },
+      },
+    });
+    for (const { metadata } of [...objects, ...objects.flatMap(({ spec }) => spec?.template ?? [])])
+      expect(metadata.labels).toMatchObject({
+        team: "platform",
+        "app.kubernetes.io/instance": RELEASE,
+      });
+    expect(objects.filter(({ data }) => data?.["config.yaml"])).toMatchObject([
+      { metadata: { labels: { "app.kubernetes.io/part-of": "eks-node-labeler" } } },
+    ]);
+  });
+
+  it("takes an existing Secret's authority from the values where it cannot read the cluster", async () => {
+    const caBundle = "-----BEGIN CERTIFICATE-----\n";
+    const objects = await render({ webhook: { enabled: true, existingSecret: "mine", caBundle } });
+    const [{ webhooks }] = ofKind(objects, "MutatingWebhookConfiguration");
+    expect(webhooks[0].clientConfig.caBundle).toBe(btoa(caBundle));
+    expect(ofKind(objects, "Secret").flatMap(({ data }) => Object.keys(data))).toEqual(["token"]);
   });
 
   it("replaces pods for a new owner or token, and not for other changes to the config", async () => {

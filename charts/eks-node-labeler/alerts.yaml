@@ -1,4 +1,4 @@
-# The chart replaces SELECTOR with the label matchers of the release.
+# The chart replaces SELECTOR with the label matchers of the release, and adds each runbook_url.
 groups:
   - name: eks-node-labeler
     rules:
@@ -16,6 +16,27 @@ groups:
         annotations:
           summary: A node that is over five minutes old still has the gate taint.
 
+      - alert: EksNodeLabelerUnmanagedNodeGated
+        expr: max by (namespace, job) (eks_node_labeler_unmanaged_gated_nodes{SELECTOR}) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A node outside node_selector has the gate taint, which this controller will not lift.
+
+      - alert: EksNodeLabelerChangesHeld
+        expr: max by (namespace, job, target, key) (eks_node_labeler_held_changes{SELECTOR}) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: The brake holds changes to the {{ $labels.target }} {{ $labels.key }} on {{ $value }} nodes.
+
+      - alert: EksNodeLabelerNodesPaused
+        expr: max by (namespace, job) (eks_node_labeler_nodes{SELECTOR, state="paused"}) > 0
+        for: 4h
+        labels: { severity: warning }
+        annotations:
+          summary: Nodes have been paused for four hours, so their keys are not being repaired.
+
       - alert: EksNodeLabelerPinShortfall
         expr: |-
           max by (namespace, job, pin) (
@@ -32,7 +53,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: The config was refused or has typos. A pod that restarts may not come back.
+          summary: The config was refused, has typos or was lost. New nodes may stay gated, and a pod that restarts may not come back.
 
       - alert: EksNodeLabelerNodesFailing
         expr: |-

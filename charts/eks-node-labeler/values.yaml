@@ -4,7 +4,11 @@ labelerConfig:
 # The ConfigMap's name. Default: the release's full name.
 labelerConfigMap: ""
 
-# Log the changes and make none.
+# Runs `validate` in a Job before each install and upgrade, so that a bad config reaches no pod.
+configCheck:
+  enabled: true
+
+# Log the changes and make none. The admission policy then only warns.
 dryRun: false
 
 # No image is published: build one, push it to your registry and name it here.
@@ -30,7 +34,7 @@ serviceAccount:
 rbac:
   create: true
 
-# Stops kubelets from editing the ownership record and from setting a pin's label.
+# Stops kubelets from editing the ownership record and the brake's history, and from setting a pin's label.
 admissionPolicy:
   enabled: true
 
@@ -44,6 +48,10 @@ webhook:
   # The secret part of the webhook's path: 16 to 128 lowercase letters, digits and inner dashes.
   # Default: generated once and kept. Set it where Helm cannot read the cluster, as under Argo CD.
   token: ""
+  # A Secret of your own with tls.crt and tls.key, for the name FULLNAME-webhook.NAMESPACE.svc.
+  existingSecret: ""
+  # The PEM certificate of the authority that signed existingSecret. Default: that Secret's ca.crt.
+  caBundle: ""
   certManager:
     # false: the chart generates a certificate for ten years and keeps it across upgrades.
     enabled: false
@@ -63,6 +71,29 @@ metrics:
     labels: {}
     # The label matchers that pick this release's series. Default: those of the ServiceMonitor.
     selector: ""
+    # Where docs/operations.md can be read. Each alert links to its own section of that page.
+    runbookUrl: docs/operations.md
+    # Set an alert to false to leave it out.
+    alerts:
+      NoLeader: true
+      NodeGated: true
+      UnmanagedNodeGated: true
+      ChangesHeld: true
+      NodesPaused: true
+      PinShortfall: true
+      ConfigInvalid: true
+      NodesFailing: true
+      KubernetesStale: true
+      AwsFailing: true
+      AccessDenied: true
+      TagWritesFailing: true
+      KeyContested: true
+      WebhookDegraded: true
+  # A ConfigMap with a Grafana dashboard, and the labels by which Grafana's sidecar finds it.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
 
 replicaCount: 2
 podDisruptionBudget:
@@ -97,12 +128,14 @@ securityContext:
 
 nodeSelector:
   kubernetes.io/os: linux
-# Added to those that the controller needs in order to start on new nodes.
+# Added to those that the controller needs in order to start on new nodes and survive its own taints.
 tolerations: []
 affinity: {}
 # Default: prefer different nodes and zones.
 topologySpreadConstraints: []
 
+# Labels for every object that the chart creates, pods included.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
 # More environment variables, in the Pod's own format.

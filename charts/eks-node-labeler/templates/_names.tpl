@@ -25,9 +25,10 @@ app.kubernetes.io/name: {{ include "eks-node-labeler.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* The chart's own labels win over `commonLabels`, so that selectors keep matching. */}}
 {{- define "eks-node-labeler.labels" -}}
-{{ include "eks-node-labeler.selectorLabels" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- $own := include "eks-node-labeler.selectorLabels" . | fromYaml }}
+{{- merge $own (dict "app.kubernetes.io/version" .Chart.AppVersion) (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{/* Takes the root, a suffix for the name, and optionally a namespace ("" for none) and more labels. */}}
@@ -38,5 +39,5 @@ name: {{ list (include "eks-node-labeler.fullname" .root) .suffix | compact | jo
 namespace: {{ quote . }}
 {{- end }}
 labels:
-  {{- merge (include "eks-node-labeler.labels" .root | fromYaml) (.labels | default dict) | toYaml | nindent 2 }}
+  {{- merge (include "eks-node-labeler.selectorLabels" .root | fromYaml) (.labels | default dict) (include "eks-node-labeler.labels" .root | fromYaml) | toYaml | nindent 2 }}
 {{- end }}

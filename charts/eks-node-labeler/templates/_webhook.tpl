@@ -1,4 +1,4 @@
-{{/* The token that is set, else the one installed, else a new one: the same in every template. */}}
+{{/* The token from the values, else the installed one, else a new one. It is stored so that every template sees the same. */}}
 {{- define "eks-node-labeler.webhookToken" -}}
 {{- if not .Values.webhook.token }}
   {{- $installed := lookup "v1" "Secret" .Release.Namespace (print (include "eks-node-labeler.fullname" .) "-webhook-token") }}
@@ -8,7 +8,8 @@
 {{- .Values.webhook.token }}
 {{- end }}
 
-{{/* The names differ, so that neither Helm nor cert-manager meets a Secret of the other's. */}}
+{{/* The chart's and cert-manager's names differ, so that neither meets a Secret of the other's. */}}
 {{- define "eks-node-labeler.certificateSecretName" -}}
-{{ include "eks-node-labeler.fullname" . }}-webhook-{{ .Values.webhook.certManager.enabled | ternary "issued" "tls" }}
+{{- $suffix := .Values.webhook.certManager.enabled | ternary "issued" "tls" }}
+{{- .Values.webhook.existingSecret | default (print (include "eks-node-labeler.fullname" .) "-webhook-" $suffix) }}
 {{- end }}

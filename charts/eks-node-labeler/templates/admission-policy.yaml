@@ -20,6 +20,8 @@ spec:
   variables:
     - name: record
       expression: {{ toJson $policy.record | toJson }}
+    - name: history
+      expression: {{ toJson $policy.history | toJson }}
     {{- with $policy.pins }}
     - name: changedPins
       expression: >-
@@ -34,6 +36,13 @@ spec:
         object.metadata.?annotations[?variables.record] == oldObject.metadata.?annotations[?variables.record]
       messageExpression: '"a kubelet may not change the annotation " + variables.record'
       reason: Forbidden
+    # The brake trusts the history, and the webhook never writes it.
+    - expression: >-
+        oldObject == null
+        ? !object.metadata.?annotations[?variables.history].hasValue()
+        : object.metadata.?annotations[?variables.history] == oldObject.metadata.?annotations[?variables.history]
+      messageExpression: '"a kubelet may not set or change the annotation " + variables.history'
+      reason: Forbidden
     {{- if $policy.pins }}
     - expression: size(variables.changedPins) == 0
       messageExpression: '"a kubelet may not set or change the label " + variables.changedPins[0] + ", which belongs to a pin"'
@@ -46,5 +55,5 @@ metadata:
   {{- $metadata | nindent 2 }}
 spec:
   policyName: {{ include "eks-node-labeler.fullname" . | quote }}
-  validationActions: [Deny]
+  validationActions: [{{ .Values.dryRun | ternary "Warn" "Deny" }}]
 {{- end }}

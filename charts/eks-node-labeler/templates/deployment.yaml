@@ -22,6 +22,7 @@ spec:
       maxSurge: 0
       maxUnavailable: 1
       {{- else }}
+      # A rollback may need the old pods to remove a taint before the new ones can be scheduled.
       maxSurge: 1
       maxUnavailable: 0
       {{- end }}
@@ -31,42 +32,19 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "eks-node-labeler.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- merge (include "eks-node-labeler.selectorLabels" . | fromYaml) (.Values.podLabels | default dict) (include "eks-node-labeler.labels" . | fromYaml) | toYaml | nindent 8 }}
       annotations:
         {{- merge $restartOn (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "eks-node-labeler.serviceAccountName" . | quote }}
       automountServiceAccountToken: true
-      enableServiceLinks: false
-      hostNetwork: {{ .Values.hostNetwork }}
-      dnsPolicy: {{ .Values.dnsPolicy }}
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" }}
-      {{- with get $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      tolerations:
-        {{- range concat (list $policy.gate "CriticalAddonsOnly") $policy.taintsOnEveryNode | uniq }}
-        - key: {{ toJson . }}
-          operator: Exists
-        {{- end }}
-        {{- if .Values.hostNetwork }}
-        # These stay until pod networking is up, which may be waiting for this controller.
-        {{- range list "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable" }}
-        - key: {{ . }}
-          operator: Exists
-          effect: NoSchedule
-        {{- end }}
-        {{- range list "ebs.csi.aws.com/agent-not-ready" "efs.csi.aws.com/agent-not-ready" "node.cilium.io/agent-not-ready" }}
-        - key: {{ . }}
-          operator: Exists
-        {{- end }}
-        {{- end }}
-        {{- with .Values.tolerations }}
+      {{- include "eks-node-labeler.podSettings" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity:
         {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- end }}
+      tolerations:
+        {{- include "eks-node-labeler.tolerations" . | trim | nindent 8 }}
       topologySpreadConstraints:
         {{- with .Values.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
@@ -83,10 +61,7 @@ spec:
         {{- end }}
       containers:
         - name: controller
-          {{- with .Values.image }}
-          image: {{ empty .digest | ternary (print .repository ":" (.tag | default $.Chart.AppVersion)) (print .repository "@" .digest) | toJson }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "eks-node-labeler.containerSettings" . | nindent 10 }}
           args:
             - run
             - --config=/etc/eks-node-labeler/config/config.yaml
@@ -142,12 +117,7 @@ spec:
             preStop:
               sleep: { seconds: 3 }
           {{- end }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            {{- toYaml .Values.securityContext | nindent 12 }}
-          # Whole directories, since a subPath mount never sees an update.
+          # These are whole directories, because a subPath mount never sees an update.
           volumeMounts:
             - name: config
               mountPath: /etc/eks-node-labeler/config
@@ -164,5 +134,5 @@ spec:
         {{- if $webhook.enabled }}
         - name: tls
           secret:
-            secretName: {{ include "eks-node-labeler.certificateSecretName" . }}
+            secretName: {{ include "eks-node-labeler.certificateSecretName" . | quote }}
         {{- end }}

@@ -37,9 +37,16 @@ spec:
 {{- end }}
 {{- $selector := $rule.selector | default (printf "namespace=%q, job=\"%s-metrics\"" .Release.Namespace (include "eks-node-labeler.fullname" .)) }}
 {{- $alerts := .Files.Get "alerts.yaml" | fromYaml }}
-{{- range (first $alerts.groups).rules }}
-  {{- $_ := set . "expr" (replace "SELECTOR" $selector .expr) }}
+{{- $group := first $alerts.groups }}
+{{- $enabled := list }}
+{{- range $group.rules }}
+  {{- if get $rule.alerts (trimPrefix "EksNodeLabeler" .alert) }}
+    {{- $_ := set . "expr" (replace "SELECTOR" $selector .expr) }}
+    {{- $_ = set .annotations "runbook_url" (print $rule.runbookUrl "#" (lower .alert)) }}
+    {{- $enabled = append $enabled . }}
+  {{- end }}
 {{- end }}
+{{- $_ := set $group "rules" $enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -47,4 +54,15 @@ metadata:
   {{- include "eks-node-labeler.metadata" (dict "root" . "labels" $rule.labels) | nindent 2 }}
 spec:
   {{- toYaml $alerts | nindent 2 }}
+{{- end }}
+{{- with .Values.metrics.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+data:
+  eks-node-labeler.json: {{ include "eks-node-labeler.textScalar" ($.Files.Get "dashboard.json") }}
+metadata:
+  {{- include "eks-node-labeler.metadata" (dict "root" $ "suffix" "dashboard" "labels" .labels) | nindent 2 }}
+{{- end }}
 {{- end }}

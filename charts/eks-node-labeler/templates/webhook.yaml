@@ -24,7 +24,15 @@ metadata:
   {{- include "eks-node-labeler.metadata" (dict "root" . "suffix" "webhook-token") | nindent 2 }}
 data:
   token: {{ b64enc $token | quote }}
+{{- if $webhook.existingSecret }}
 {{- if $webhook.certManager.enabled }}
+  {{- fail "set only one of webhook.existingSecret and webhook.certManager.enabled" }}
+{{- end }}
+{{- $caBundle = b64enc $webhook.caBundle | default (lookup "v1" "Secret" .Release.Namespace $secretName | dig "data" "ca.crt" "") }}
+{{- if not $caBundle }}
+  {{- fail (printf "Helm cannot read ca.crt from the Secret %s/%s: create the Secret first, or set webhook.caBundle" .Release.Namespace $secretName) }}
+{{- end }}
+{{- else if $webhook.certManager.enabled }}
 {{- if not $webhook.certManager.issuerRef }}
 ---
 apiVersion: cert-manager.io/v1
