@@ -1,5 +1,5 @@
 # Rendered from charts/eks-node-labeler by scripts/manifests.ts. See docs/install.md.
-# The roles, tolerations and admission policy fit a config with no pins, owner, gate.taint or taints.
+# The roles, tolerations and admission policy fit a config with no pins, owner, gate.taint, taints or from_tags.evict.
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

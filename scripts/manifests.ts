@@ -9,7 +9,7 @@ export const CHART = fileURLToPath(new URL("../charts/eks-node-labeler", import.
 export const MANIFESTS = fileURLToPath(new URL("../deploy/eks-node-labeler.yaml", import.meta.url));
 
 const HEADER = `# Rendered from charts/eks-node-labeler by scripts/manifests.ts. See docs/install.md.
-# The roles, tolerations and admission policy fit a config with no pins, owner, gate.taint or taints.
+# The roles, tolerations and admission policy fit a config with no pins, owner, gate.taint, taints or from_tags.evict.
 `;
 
 export async function renderManifests(): Promise<string> {

@@ -8,6 +8,7 @@ import {
   tool,
 } from "../sandbox/index.ts";
 import { CHART, MANIFESTS } from "../scripts/manifests.ts";
+import { historyAnnotation } from "../src/model/record.ts";
 import { helm, loopbackArgs, objectsIn, ofKind, RELEASE, render } from "./support/chart.ts";
 import { outputOf } from "./support/commands.ts";
 import { EVERY_FEATURE, exerciseEveryFeature, GATE, GATED, PIN } from "./support/every-feature.ts";
@@ -157,7 +158,7 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
 
   describe("admission policy", () => {
     const OURS = `${RECORD}.blue`;
-    const HISTORY = "eks-node-labeler/history.blue";
+    const HISTORY = historyAnnotation("blue");
     const asKubelet = ({ name }, subresource, metadata) =>
       kube.asKubelet(name).patch(`${NODES}/${name}${subresource}`, { metadata });
     const tryRegistering = (metadata) =>

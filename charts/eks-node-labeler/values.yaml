@@ -99,7 +99,7 @@ replicaCount: 2
 podDisruptionBudget:
   enabled: true
 
-# Turn this on where pod networking waits for the eni_config annotation. The namespace must then
+# Turn this on where pod networking cannot start before the controller (see docs/install.md). The namespace must then
 # allow privileged pods, and each replica needs a node of its own.
 hostNetwork: false
 # The node's resolver, so that AWS can be reached while CoreDNS is pending.

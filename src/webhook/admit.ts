@@ -2,11 +2,16 @@
 import { gatherFacts, type Lookups } from "../facts/gather.ts";
 import { applyChanges, patchOperations, type Change, type Operation } from "../model/changes.ts";
 import { isManaged } from "../model/node-state.ts";
-import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
+import {
+  annotationBytes,
+  MAX_ANNOTATION_BYTES,
+  viewNode,
+  type KubeNode,
+  type NodeView,
+} from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
 import { planNode } from "../plan/node.ts";
 
-const MAX_ANNOTATION_BYTES = 256 * 1024;
 /** The API server parses these, and rejects a node whose value it cannot read. */
 const PARSED_ANNOTATIONS = new Set([
   "scheduler.alpha.kubernetes.io/taints",
@@ -19,9 +24,9 @@ export async function admit(
   object: KubeNode,
   isConfigLost?: boolean,
 ): Promise<Operation[]> {
-  // Having no creation time is how the planner knows that NodeRestriction is still to come.
+  // The planner takes a node with no creation time as one that NodeRestriction has yet to check.
   const node = { ...viewNode(object), createdAt: undefined };
-  // A name from `generateName` comes only after admission.
+  // A node that uses `generateName` has no name until after admission.
   if (!node.name || typeof node.instance === "string" || !isManaged(policy, node)) return [];
   const facts = await gatherFacts({
     policy,
@@ -41,7 +46,6 @@ function checkAdmissible(node: NodeView, changes: readonly Change[]): void {
     ({ target, key }) => target === "annotation" && PARSED_ANNOTATIONS.has(key),
   );
   if (parsed) throw new Error(`the API server might refuse the annotation ${parsed.key}`);
-  const text = Object.entries(applyChanges(node, changes).annotations).flat().join("");
-  if (Buffer.byteLength(text) > MAX_ANNOTATION_BYTES)
+  if (annotationBytes(applyChanges(node, changes).annotations) > MAX_ANNOTATION_BYTES)
     throw new Error("the node's annotations would pass Kubernetes' limit of 256 KiB");
 }

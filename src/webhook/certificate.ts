@@ -25,7 +25,7 @@ export async function readCertificate(
     if (cert === known?.cert && key === known.key) return known;
     if (!cert || !key) throw new Error("a file is empty");
     createSecureContext({ cert, key });
-    // That lets a key of another type pass, with which no handshake would succeed.
+    // OpenSSL accepts a key of another type than the certificate's, and every handshake then fails.
     if (!new X509Certificate(cert).checkPrivateKey(createPrivateKey(key)))
       throw new Error("the key is not the certificate's");
     return { cert, key };
