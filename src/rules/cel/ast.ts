@@ -78,14 +78,34 @@ export function exprOf(exprKind: Expr["exprKind"]): Expr {
   return { $typeName: "cel.expr.Expr", id: 0n, exprKind };
 }
 
-export function literal(value: string | bigint | boolean): Expr {
-  const constantKind: Kind<"constExpr">["constantKind"] =
-    typeof value === "string"
-      ? { case: "stringValue", value }
-      : typeof value === "bigint"
-        ? { case: "int64Value", value }
-        : { case: "boolValue", value };
+export function constant(constantKind: Kind<"constExpr">["constantKind"]): Expr {
   return exprOf({ case: "constExpr", value: { $typeName: "cel.expr.Constant", constantKind } });
+}
+
+export function literal(value: string | bigint | boolean): Expr {
+  if (typeof value === "string") return constant({ case: "stringValue", value });
+  if (typeof value === "bigint") return constant({ case: "int64Value", value });
+  return constant({ case: "boolValue", value });
+}
+
+/** `testOnly` makes it `has(operand.field)`. */
+export function select(operand: Expr, field: string, testOnly = false): Expr {
+  const value = { $typeName: "cel.expr.Expr.Select", operand, field, testOnly } as const;
+  return exprOf({ case: "selectExpr", value });
+}
+
+/** A message, whose keys are the names of fields, or with no name a map. */
+export function struct(messageName: string, pairs: [string | Expr, Expr][]): Expr {
+  const entries = pairs.map(([key, value]): Struct["entries"][number] => ({
+    $typeName: "cel.expr.Expr.CreateStruct.Entry",
+    id: 0n,
+    keyKind:
+      typeof key === "string" ? { case: "fieldKey", value: key } : { case: "mapKey", value: key },
+    value,
+    optionalEntry: false,
+  }));
+  const value = { $typeName: "cel.expr.Expr.CreateStruct", messageName, entries } as const;
+  return exprOf({ case: "structExpr", value });
 }
 
 export function variable(name: string): Expr {
@@ -109,8 +129,18 @@ export function list(elements: Expr[]): Expr {
 /** The name that macros give to a loop's result so far. No expression can spell it. */
 export const ACCUMULATOR = "@result";
 
-/** A loop that starts from `start` and computes `step` for each `item` of `range`. */
-export function loop(item: string, range: Expr, start: Expr, step: Expr, result: Expr): Expr {
+interface LoopParts {
+  item: string;
+  range: Expr;
+  /** The accumulator's first value, and its next one for each item. */
+  start: Expr;
+  step: Expr;
+  goesOn?: Expr;
+  /** By default, the accumulator. */
+  result?: Expr;
+}
+
+export function loop({ item, range, start, step, goesOn, result }: LoopParts): Expr {
   return exprOf({
     case: "comprehensionExpr",
     value: {
@@ -120,9 +150,9 @@ export function loop(item: string, range: Expr, start: Expr, step: Expr, result:
       iterRange: range,
       accuVar: ACCUMULATOR,
       accuInit: start,
-      loopCondition: literal(true),
+      loopCondition: goesOn ?? literal(true),
       loopStep: step,
-      result,
+      result: result ?? variable(ACCUMULATOR),
     },
   });
 }

@@ -66,7 +66,7 @@ function lowerCall({ function: name, target, args }: Call): Expr {
     name === "or" ? optional : dispatch("value", [], optional),
     dispatch(name, args, optional),
   ]);
-  return loop("@unused", list([]), target, optional, choice);
+  return loop({ item: "@unused", range: list([]), start: target, step: optional, result: choice });
 }
 
 function lowerLoop({ iterRange, loopCondition, ...rest }: Loop, size: number): Expr {

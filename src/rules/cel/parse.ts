@@ -1,156 +1,270 @@
 /**
- * Parses an expression. The library's parser lacks optional syntax and quoted field names, so those
- * are respelled with marker names before parsing, and the markers are then turned into calls.
+ * Parses an expression into the library's syntax tree. The library's own parser lacks optional
+ * syntax, blames the wrong place for most mistakes, and takes longer to load than all the rest.
  */
-import { parse } from "@bufbuild/cel";
-import { messageOf } from "../../base/errors.ts";
 import {
-  ACCUMULATOR,
-  asCall,
   call,
   childrenOf,
-  exprOf,
+  constant,
   list,
   literal,
-  loop,
-  mapChildren,
   nameOf,
+  select,
+  struct,
   variable,
-  type Call,
   type Expr,
-  type Struct,
 } from "./ast.ts";
 import { overloadsOf } from "./functions/all.ts";
+import { expandMacro, isMacro } from "./macros.ts";
+import { decodeText, SyntaxProblem, tokenize, type Token } from "./tokens.ts";
 
 const MAX_LENGTH = 4096;
 const MAX_DEPTH = 100;
+/** Parentheses nest without deepening the tree. cel-go has the same limit. */
+const MAX_RECURSION = 250;
 const TOO_DEEP = `an expression may nest only ${MAX_DEPTH} deep`;
-const MISPLACED =
-  'an optional "?" goes before a field, an index, a list item or a map key, as in tags[?"Team"]';
 
-const OPTIONAL = "__optional__";
-const QUOTED = "__quoted__";
-const RAW_TEXT = /[rR](?:"""[^]*?"""|'''[^]*?'''|"[^"\n]*"|'[^'\n]*')/;
-const TEXT = /"""(?:\\.|[^\\])*?"""|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^\\"])*"|'(?:\\.|[^\\'])*'/;
-const outsideText = (pattern: RegExp): RegExp =>
-  new RegExp(`${RAW_TEXT.source}|${TEXT.source}|(${pattern.source})`, "g");
-const COMMENTS = outsideText(/\/\/[^\r\n]*/);
-const NEW_SYNTAX = outsideText(/(?<=[.?]\s*)`[\w./ -]+`|[.[{,]\s*\?/);
+/** From the loosest to the tightest. */
+const BINARY_OPERATORS = [
+  ["||"],
+  ["&&"],
+  ["==", "!=", "<", "<=", ">", ">=", "in"],
+  ["+", "-"],
+  ["*", "/", "%"],
+];
+const KEYWORDS = new Map([
+  ["true", literal(true)],
+  ["false", literal(false)],
+  ["null", constant({ case: "nullValue", value: 0 })],
+]);
+const WORDS_FOR_OPERATORS = new Map([
+  ["and", "&&"],
+  ["or", "||"],
+]);
 
 /** Throws, with a message for the config's author, where `source` is not an expression. */
 export function parseExpression(source: string): Expr {
   if (source.length > MAX_LENGTH)
     throw new Error(`an expression is limited to ${MAX_LENGTH} characters`);
-  // The library takes only one comment in a row, and none on the last line.
-  const code = respell(source, COMMENTS, (comment) => " ".repeat(comment.length));
-  const quoted: string[] = [];
-  const marked = respell(code, NEW_SYNTAX, (syntax) => {
-    if (syntax.startsWith("`")) return `${QUOTED}${quoted.push(syntax.slice(1, -1)) - 1}`;
-    // A conditional binds most loosely, so its last branch is all that followed the "?".
-    return syntax.startsWith(".") ? `.${OPTIONAL}.` : `${syntax[0]}${OPTIONAL}?0:`;
-  });
-  let expr: Expr;
   try {
-    expr = parse(marked).expr;
+    const expr = new Parser(tokenize(source)).whole();
+    if (depthOf(expr) > MAX_DEPTH) throw new Error(TOO_DEEP);
+    return expr;
   } catch (error) {
-    throw new Error(error instanceof RangeError ? TOO_DEEP : syntaxProblem(code, error));
+    if (!(error instanceof SyntaxProblem)) throw error;
+    const lines = source.slice(0, error.offset).split("\n");
+    const column = (lines.at(-1) ?? "").length + 1;
+    throw new Error(`at ${lines.length}:${column} of the expression: ${error.message}`);
   }
-  if (depthOf(expr) > MAX_DEPTH) throw new Error(TOO_DEEP);
-  return unmark(expr, quoted);
-}
-
-function respell(source: string, pattern: RegExp, replace: (found: string) => string): string {
-  return source.replace(pattern, (all, found?: string) => (found ? replace(found) : all));
-}
-
-/** Markers move the columns, so the position comes from a spelling that keeps them. */
-function syntaxProblem(code: string, markedError: unknown): string {
-  let error = markedError;
-  try {
-    parse(
-      respell(code, NEW_SYNTAX, (syntax) =>
-        syntax.startsWith("`") ? "_".repeat(syntax.length) : syntax.replace("?", " "),
-      ),
-    );
-  } catch (plainError) {
-    error = plainError;
-  }
-  return messageOf(error)
-    .replace(/^<input>:(\d+:\d+): /, "at $1 of the expression: ")
-    .replace("\u00a0", "a no-break space");
 }
 
 function depthOf(expr: Expr): number {
   return 1 + Math.max(0, ...childrenOf(expr).map(depthOf));
 }
 
-function unmark(root: Expr, quoted: readonly string[]): Expr {
-  function visit(expr: Expr): Expr {
-    const { exprKind: kind } = expr;
-    if (nameOf(expr) === OPTIONAL) throw new Error(MISPLACED);
-    if (kind.case === "constExpr") checkRange(kind.value.constantKind);
-    if (kind.case !== "selectExpr") return mapChildren(rewritten(expr), visit);
+class Parser {
+  #position = 0;
+  #depth = 0;
 
-    const { operand, field: spelled, testOnly } = kind.value;
-    const isQuoted = spelled.startsWith(QUOTED);
-    const field = (isQuoted && quoted[Number(spelled.slice(QUOTED.length))]) || spelled;
-    const inner = operand?.exprKind.case === "selectExpr" ? operand.exprKind.value : undefined;
-    const owner = inner?.field === OPTIONAL ? inner.operand : undefined;
-    if (spelled === OPTIONAL || !operand) throw new Error(MISPLACED);
-    if (owner && !testOnly) return call("_[?_]", [visit(owner), literal(field)]);
-    return exprOf({ ...kind, value: { ...kind.value, operand: visit(owner ?? operand), field } });
+  constructor(private readonly tokens: readonly Token[]) {}
+
+  whole(): Expr {
+    const expr = this.#expression();
+    return this.#peek().kind === "end" ? expr : this.#expected("an operator");
   }
-  return visit(root);
+
+  #expression(): Expr {
+    if (++this.#depth > MAX_RECURSION) throw new Error(TOO_DEEP);
+    let expr = this.#binary(0);
+    if (this.#take("?")) {
+      const ifTrue = this.#closedBy(":", this.#binary(0));
+      expr = call("_?_:_", [expr, ifTrue, this.#expression()]);
+    }
+    this.#depth--;
+    return expr;
+  }
+
+  #binary(level: number): Expr {
+    const operators = BINARY_OPERATORS[level];
+    if (!operators) return this.#unary();
+    let left = this.#binary(level + 1);
+    for (let operator; (operator = this.#take(...operators));) {
+      const operands = [left, this.#binary(level + 1)];
+      // A long run of alternatives is one call, so that it does not count as nesting.
+      if (operator === "||" || operator === "&&")
+        while (this.#take(operator)) operands.push(this.#binary(level + 1));
+      left = call(operator === "in" ? "@in" : `_${operator}_`, operands);
+    }
+    return left;
+  }
+
+  #unary(): Expr {
+    const operator = this.#isNegativeNumber() ? undefined : this.#take("!", "-");
+    let isOdd = operator !== undefined;
+    while (operator && !this.#isNegativeNumber() && this.#take(operator)) isOdd = !isOdd;
+    const operand = this.#members(this.#primary());
+    return isOdd ? call(`${operator}_`, [operand]) : operand;
+  }
+
+  /** The sign is part of the literal, because the least int has no positive twin. */
+  #isNegativeNumber(): boolean {
+    const [sign, number] = [this.#peek(), this.#peek(1)];
+    return sign.text === "-" && number.kind === "number" && !/u$/i.test(number.text);
+  }
+
+  #members(primary: Expr): Expr {
+    let expr = primary;
+    for (let opener; (opener = this.#take(".", "["));) {
+      const isOptional = this.#take("?");
+      if (opener === "[") {
+        expr = call(isOptional ? "_[?_]" : "_[_]", [expr, this.#closedBy("]", this.#expression())]);
+        continue;
+      }
+      const token = this.#peek();
+      const field = this.#field();
+      if (isOptional) expr = call("_[?_]", [expr, literal(field)]);
+      else expr = this.#take("(") ? this.#method(token, expr) : select(expr, field);
+    }
+    return expr;
+  }
+
+  #method({ text: name, offset }: Token, target: Expr): Expr {
+    const args = this.#items(")", () => this.#expression());
+    const qualified = `${nameOf(target)}.${name}`;
+    if (overloadsOf(qualified).length > 0) return call(qualified, args);
+    if (!isMacro(name)) return call(name, args, target);
+    const usage = `${name} takes one variable and an expression, as in ${name}(x, ...)`;
+    return expandMacro(name, target, args) ?? fail(offset, usage);
+  }
+
+  #primary(): Expr {
+    if (this.#take("(")) return this.#closedBy(")", this.#expression());
+    if (this.#take("[")) return this.#list();
+    if (this.#take("{")) return this.#map();
+    const sign = this.#isNegativeNumber() ? this.#next().text : "";
+    if (this.#peek().kind === "number") return numberOf(sign, this.#next());
+    if (this.#peek().kind === "text") {
+      const value = decodeText(this.#next());
+      return typeof value === "string" ? literal(value) : constant({ case: "bytesValue", value });
+    }
+    this.#take(".");
+    if (this.#peek().kind !== "name" || this.#peek().text === "in")
+      return this.#expected("a value");
+    const messageName = this.#messageName();
+    if (messageName) return this.#message(messageName);
+    const token = this.#next();
+    const named = KEYWORDS.get(token.text) ?? variable(token.text);
+    return this.#take("(") ? this.#function(token) : named;
+  }
+
+  #function({ text: name, offset }: Token): Expr {
+    const args = this.#items(")", () => this.#expression());
+    if (name !== "has") return call(name, args);
+    const kind = args.length === 1 ? args[0]?.exprKind : undefined;
+    if (kind?.case === "selectExpr")
+      return select(kind.value.operand as Expr, kind.value.field, true);
+    return fail(
+      offset,
+      'has takes a field, as in has(tags.Team); for any key, write "Team" in tags',
+    );
+  }
+
+  #list(): Expr {
+    const items = this.#items("]", () => ({
+      isOptional: this.#take("?"),
+      value: this.#expression(),
+    }));
+    const values = optionalValues(items);
+    return values ? call("optional.unwrap", [list(values)]) : list(items.map(({ value }) => value));
+  }
+
+  #map(): Expr {
+    const entries = this.#items("}", () => ({
+      isOptional: this.#take("?"),
+      key: this.#closedBy(":", this.#expression()),
+      value: this.#expression(),
+    }));
+    const values = optionalValues(entries);
+    const map = struct(
+      "",
+      entries.map(({ key, value }, at) => [key, values?.[at] ?? value]),
+    );
+    return values ? call("@unwrapMap", [map]) : map;
+  }
+
+  /** Takes a name such as `google.protobuf.Duration` and the brace after it, if those come next. */
+  #messageName(): string | undefined {
+    let length = 1;
+    while (this.#peek(length).text === "." && this.#peek(length + 1).kind === "name") length += 2;
+    if (this.#peek(length).text !== "{") return undefined;
+    const parts = this.tokens.slice(this.#position, this.#position + length);
+    this.#position += length + 1;
+    return parts.map(({ text }) => text).join("");
+  }
+
+  #message(name: string): Expr {
+    const field = (): [string, Expr] => [this.#closedBy(":", this.#field()), this.#expression()];
+    return struct(name, this.#items("}", field));
+  }
+
+  #field(): string {
+    const { kind } = this.#peek();
+    if (kind === "quoted name") return this.#next().text.slice(1, -1);
+    return kind === "name" ? this.#next().text : this.#expected("the name of a field");
+  }
+
+  #items<Item>(closer: string, item: () => Item): Item[] {
+    const items: Item[] = [];
+    while (!this.#take(closer)) {
+      items.push(item());
+      if (!this.#take(",")) return this.#closedBy(closer, items);
+    }
+    return items;
+  }
+
+  #closedBy<Value>(symbol: string, value: Value): Value {
+    return this.#take(symbol) ? value : this.#expected(`"${symbol}"`);
+  }
+
+  #peek(ahead = 0): Token {
+    return this.tokens[Math.min(this.#position + ahead, this.tokens.length - 1)] as Token;
+  }
+
+  #next(): Token {
+    return this.tokens[this.#position++] as Token;
+  }
+
+  #take(...symbols: string[]): string | undefined {
+    return symbols.includes(this.#peek().text) ? this.#next().text : undefined;
+  }
+
+  #expected(what: string): never {
+    const { kind, text, offset } = this.#peek();
+    const operator = WORDS_FOR_OPERATORS.get(text.toLowerCase());
+    const found = kind === "end" ? "the expression ends" : `found ${text}`;
+    return fail(
+      offset,
+      operator ? `write "${operator}" for "${text}"` : `expected ${what}, but ${found}`,
+    );
+  }
 }
 
-function checkRange(constant: { case?: string; value?: unknown }): void {
-  const { case: kind, value } = constant;
-  if (typeof value !== "bigint") return;
-  const fitted = kind === "int64Value" ? BigInt.asIntN(64, value) : BigInt.asUintN(64, value);
-  if (fitted !== value) throw new Error(`${value} does not fit in 64 bits`);
+function fail(offset: number, message: string): never {
+  throw new SyntaxProblem(offset, message);
 }
 
-/** What followed a "?", where `expr` is marked as optional. */
-function afterMarker(expr: Expr | undefined): Expr | undefined {
-  const [condition, , rest] = asCall(expr, "_?_:_")?.args ?? [];
-  return nameOf(condition) === OPTIONAL ? rest : undefined;
+/** Where any item is marked with "?", all of them as optionals, of which the empty ones are dropped. */
+function optionalValues(items: { isOptional?: string; value: Expr }[]): Expr[] | undefined {
+  if (!items.some(({ isOptional }) => isOptional)) return undefined;
+  return items.map(({ isOptional, value }) => (isOptional ? value : call("optional.of", [value])));
 }
 
-function rewritten(expr: Expr): Expr {
-  const { exprKind: kind } = expr;
-  if (kind.case === "callExpr") return rewrittenCall(kind.value) ?? expr;
-  if (kind.case === "structExpr") return rewrittenMap(kind.value) ?? expr;
-  if (kind.case !== "listExpr" || !kind.value.elements.some(afterMarker)) return expr;
-  const items = kind.value.elements.map((item) => afterMarker(item) ?? call("optional.of", [item]));
-  return call("optional.unwrap", [list(items)]);
-}
-
-function rewrittenMap(map: Struct): Expr | undefined {
-  const keys = map.entries.map(({ keyKind }) =>
-    afterMarker(keyKind.case === "mapKey" ? keyKind.value : undefined),
-  );
-  if (!keys.some(Boolean)) return undefined;
-  const entries = map.entries.map((entry, index): Struct["entries"][number] => {
-    const key = keys[index];
-    return key
-      ? { ...entry, keyKind: { case: "mapKey", value: key } }
-      : { ...entry, value: entry.value && call("optional.of", [entry.value]) };
-  });
-  return call("@unwrapMap", [exprOf({ case: "structExpr", value: { ...map, entries } })]);
-}
-
-function rewrittenCall({ function: name, target, args }: Call): Expr | undefined {
-  const [first, second] = args;
-  const key = name === "_[_]" ? afterMarker(second) : undefined;
-  if (first && key) return call("_[?_]", [first, key]);
-
-  const qualified = `${nameOf(target)}.${name}`;
-  if (overloadsOf(qualified).length > 0) return call(qualified, args);
-
-  const item = args.length === 2 ? nameOf(first) : undefined;
-  if (!target || !second || !item || (name !== "optMap" && name !== "optFlatMap")) return undefined;
-  const none = call("optional.none", []);
-  // `or` refuses a body that gives no optional.
-  const step = name === "optMap" ? call("optional.of", [second]) : call("or", [none], second);
-  return loop(item, call("optional.unwrap", [list([target])]), none, step, variable(ACCUMULATOR));
+function numberOf(sign: string, { text, offset }: Token): Expr {
+  if (!text.startsWith("0x") && /[.e]/i.test(text))
+    return constant({ case: "doubleValue", value: Number(sign + text) });
+  const isUnsigned = /u$/i.test(text);
+  const value = BigInt(text.replace(/u$/i, "")) * (sign ? -1n : 1n);
+  const fitted = isUnsigned ? BigInt.asUintN(64, value) : BigInt.asIntN(64, value);
+  if (fitted !== value) fail(offset, `${value} does not fit in 64 bits`);
+  return constant({ case: isUnsigned ? "uint64Value" : "int64Value", value });
 }

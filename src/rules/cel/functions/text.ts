@@ -3,14 +3,17 @@
  * counts UTF-16 units where CEL counts code points, and its `replace` and `split` mishandle a limit.
  */
 import { celFunc, celMethod, listType, type CelFunc } from "@bufbuild/cel";
+import { ESCAPE_LETTERS } from "../tokens.ts";
 import { INT, STRING } from "./standard.ts";
 
 export const MAX_BUILT_TEXT = 4096;
 export const TEXT_TOO_LONG = `it builds text over the limit of ${MAX_BUILT_TEXT} characters`;
 
-const ESCAPES = new Map(
-  Array.from('\x07\b\f\n\r\t\v\\"', (character, at) => [character, `\\${'abfnrtv\\"'[at]}`]),
-);
+const ESCAPES = new Map([
+  ...Object.entries(ESCAPE_LETTERS).map(([letter, control]) => [control, letter] as const),
+  ["\\", "\\"],
+  ['"', '"'],
+]);
 
 function outOfRange(index: bigint): Error {
   return new Error(`index out of range: ${index}`);
@@ -74,7 +77,7 @@ function atMost(parts: string[], separator: string, limit: number): string[] {
 }
 
 function quote(text: string): string {
-  const escaped = Array.from(text, (character) => ESCAPES.get(character) ?? character);
+  const escaped = Array.from(text, (each) => (ESCAPES.has(each) ? `\\${ESCAPES.get(each)}` : each));
   return `"${escaped.join("")}"`;
 }
 
