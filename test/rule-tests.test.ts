@@ -43,7 +43,7 @@ it("prints JUnit XML, in which a name stays text", async () => {
           <failure message="label example.com/team is (none), not &#34;web&#34;">label example.com/team
       expected  &#34;web&#34;
       actual    (none)
-      because   line 2: &#34;Team&#34; is absent</failure>
+      because   line 2: tags[&#34;Team&#34;] is absent</failure>
         </testcase>
       </testsuite>
     </testsuites>

@@ -78,7 +78,7 @@ gate: { open_after: 10m }
 node_selector: "!unmanaged"`;
 
   it.each([
-    ["expect: { labels: { team: ml } }", ["label team", "ml", null, 'line 3: "Team" is absent']],
+    ["expect: { labels: { team: ml } }", ["label team", "ml", null, "line 3: tags.Team is absent"]],
     [
       "tags: { Team: web }, expect: { labels: { team: null } }",
       ["label team", null, "web", 'line 3: gives "web"'],

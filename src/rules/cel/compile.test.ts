@@ -84,6 +84,17 @@ describe("evaluation", () => {
     expect(outcomeOf(source)).toMatchObject({ kind: "invalid", reason: "expression-error" });
   });
 
+  it.each([
+    ['tags["team"].lowerAscii()', 'tags["team"] is absent'],
+    ['node.labels["a/b"]', 'node.labels["a/b"] is absent'],
+    ['nodeGroup.tags["Owner"]', "nodeGroup.tags is absent"],
+    ["instance.SecurityGroups[2].GroupId", "instance.SecurityGroups[2] is absent"],
+    ["tags[node.labels.pool]", '"a" is absent'],
+    ['node.name.split(".")[1]', "the list has no item 1"],
+  ])("names what %s lacks", (source, message) => {
+    expect(outcomeOf(source)).toEqual({ kind: "unset", message });
+  });
+
   it("takes only true or false from a condition", () => {
     expect(outcomeOf('capacityType == "SPOT"', "when").kind).toBe("value");
     expect(outcomeOf('capacityType != "SPOT"', "when").kind).toBe("unset");
@@ -111,6 +122,7 @@ describe("checks at load", () => {
     ["has(instanceType.GPUInfo)", 'did you mean "GpuInfo"'],
     ["instance.spot.SpotPrice", "the spot request is spot"],
     ["node.lables", 'did you mean "labels"'],
+    ["subnet.AvailableIpAddressCount", "would never settle"],
     ["tag.Team", 'did you mean "tags"'],
     ["production", "text needs quotes"],
     ["node.name.lowerASCII()", 'did you mean "lowerAscii"'],

@@ -4,7 +4,9 @@
  */
 import {
   ACCUMULATOR,
+  asCall,
   call,
+  literalOf,
   childrenOf,
   exprOf,
   list,
@@ -30,12 +32,14 @@ export function lower(expr: Expr): Expr {
   if (isTypeName(expr)) return expr;
   const lowered = mapChildren(expr, lower);
   const { exprKind: kind } = lowered;
+  const access = (args: Expr[]): Expr => dispatch("_[_]", [...args, literal(spellingOf(expr))]);
   switch (kind.case) {
     case "selectExpr": {
-      const { operand, field, testOnly } = kind.value;
-      return dispatch(testOnly ? "@has" : "_[_]", [operand as Expr, literal(field)]);
+      const args = [kind.value.operand as Expr, literal(kind.value.field)];
+      return kind.value.testOnly ? dispatch("@has", args) : access(args);
     }
     case "callExpr":
+      if (kind.value.function === "_[_]") return access(kind.value.args);
       return CONTROL_FLOW.has(kind.value.function) ? lowered : lowerCall(kind.value);
     case "comprehensionExpr":
       return lowerLoop(kind.value, sizeOf(expr));
@@ -49,6 +53,20 @@ export function isTypeName({ exprKind: kind }: Expr): boolean {
   const inner = kind.case === "selectExpr" ? kind.value.operand?.exprKind : undefined;
   if (inner?.case !== "selectExpr") return false;
   return nameOf(inner.value.operand) === "google" && inner.value.field === "protobuf";
+}
+
+/** A variable and the literal keys that lead into it, for messages. Empty for anything else. */
+function spellingOf(expr: Expr | undefined): string {
+  const after = (owner: Expr | undefined, step: string): string => {
+    const start = spellingOf(owner);
+    return start && start + step;
+  };
+  const kind = expr?.exprKind;
+  if (kind?.case === "selectExpr") return after(kind.value.operand, `.${kind.value.field}`);
+  const [owner, index] = asCall(expr, "_[_]")?.args ?? [];
+  const key = literalOf(index);
+  if (key === undefined) return nameOf(expr) ?? "";
+  return after(owner, `[${typeof key === "string" ? JSON.stringify(key) : key}]`);
 }
 
 function dispatch(name: string, args: Expr[], target?: Expr): Expr {

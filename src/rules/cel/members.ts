@@ -1,6 +1,7 @@
 /** The type of a field, a map's value or a list's item. */
 import { own } from "../../base/maps.ts";
 import { suggestion } from "../../base/suggest.ts";
+import { fieldsOf, whyNoField } from "../../model/shapes.ts";
 import { mismatchOf } from "./calls.ts";
 import { ANY, mayBe, nounOf, OPTIONAL_NAME, optionalOf, typeOfField, type Type } from "./types.ts";
 import { fieldsOfShape, VARIABLES } from "./variables.ts";
@@ -37,5 +38,6 @@ function fieldOf(shape: string, key: string): Type | string {
   if (field) return typeOfField(field);
   if (shape === VARIABLES.instance?.type && key === "spot")
     return "in CEL, the spot request is spot, not instance.spot";
+  if (fieldsOf(shape)) return whyNoField(shape, key);
   return `${shape} has no field "${key}"${suggestion(key, Object.keys(fields))}`;
 }

@@ -41,10 +41,11 @@ function nameOf(key: CelValue): string {
   return typeof key === "object" ? celType(key).name : String(key).slice(0, MAX_KEY_IN_MESSAGE);
 }
 
-function index(container: CelValue, key: CelValue): CelValue {
+function index(container: CelValue, key: CelValue, spelling: string): CelValue {
   if (isOptional(container)) return optionalOf(findOptional(container, key));
   const found = find(container, key);
   if (found !== undefined) return found;
+  if (spelling) throw new Absent(`${spelling} is absent`);
   const name = nameOf(key);
   throw new Absent(isCelList(container) ? `the list has no item ${name}` : `"${name}" is absent`);
 }
@@ -88,7 +89,7 @@ const ORDERS: Record<string, (order: number) => boolean> = {
 };
 
 export const OPERATORS: CelFunc[] = [
-  celFunc("_[_]", [DYN, DYN], DYN, index),
+  celFunc("_[_]", [DYN, DYN, STRING], DYN, index),
   celFunc("_[?_]", [DYN, DYN], OPTIONAL, (from, key) => optionalOf(findOptional(from, key))),
   celFunc("@has", [DYN, STRING], BOOL, has),
   celFunc("_==_", [DYN, DYN], BOOL, equals),
