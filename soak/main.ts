@@ -14,7 +14,7 @@ function wholeNumber(text: string): number {
   return Number(text);
 }
 
-function report({ oracle, world, faultCounts, memory, convergedAfterMs }: Soak): string {
+function report({ oracle, world, faultCounts, replicas, memory, convergedAfterMs }: Soak): string {
   const { seen, violations } = oracle;
   const { early, late } = memory ?? { early: NaN, late: NaN };
   const hasConverged = convergedAfterMs !== undefined;
@@ -24,6 +24,7 @@ function report({ oracle, world, faultCounts, memory, convergedAfterMs }: Soak):
     gate: `${seen.gates} opened`,
     removal: `${seen.removals} removals`,
     value: `${world.joined} nodes joined, ${seen.bornLabelled} labelled by the webhook`,
+    budget: `${faultCounts.get("config has a mistake") ?? 0} wrong edits, ${replicas.holds} holds, ${oracle.budget.disturbances} running nodes disturbed`,
     survival: `${[...faultCounts.values()].reduce((a, b) => a + b, 0)} faults of ${faultCounts.size} kinds`,
     convergence: hasConverged && `${(convergedAfterMs / 1000).toFixed(1)} s after the last fault`,
     quiet: hasConverged && "three resyncs, with heartbeats",

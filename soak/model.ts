@@ -6,7 +6,7 @@ import { GATE } from "../test/support/webhook.ts";
 export type State = Record<string, string>;
 
 export interface NodeLike {
-  metadata: { name: string; labels?: State; annotations?: State };
+  metadata: { name: string; creationTimestamp?: string; labels?: State; annotations?: State };
   spec: { taints?: Taint[] };
 }
 
@@ -21,21 +21,30 @@ export const UNMANAGED_LABEL = "other.example.com/unmanaged";
 export const SUFFIX_LABEL = "other.example.com/suffix";
 export const IMAGE_LABEL = "soak.example.com/image";
 export const EXTRA_LABEL = "soak.example.com/extra";
+/** These two keys have no approval, so the brake must hold a mistake in either. */
+export const GUARDED_LABEL = "guarded.example.com/zone";
+export const GUARDED_TAINT = "guarded.example.com/evict";
+export const HISTORY = "eks-node-labeler/history";
 export const GATE_ID = `taint ${GATE.key}:${GATE.effect}`;
 export const RECORD_TAG = "eks-node-labeler:managed";
 /** Where the other writer lists its own keys, in the same write that changes them. */
 export const LEDGER = "other.example.com/ledger";
 
 const WRITTEN_BY_RULES =
-  /^\w+ (soak\.example\.com\/|eks\.amazonaws\.com\/capacityType|node-role\.|k8s\.amazonaws\.com\/eniConfig)/;
+  /^\w+ ((soak|guarded)\.example\.com\/|eks\.amazonaws\.com\/capacityType|node-role\.|k8s\.amazonaws\.com\/eniConfig)/;
 const BOOKKEEPING =
-  /^\w+ (pin\.example\.com\/|eks-node-labeler\/managed|other\.example\.com\/ledger)/;
+  /^\w+ (pin\.example\.com\/|eks-node-labeler\/(managed|history)|other\.example\.com\/ledger)/;
 
-/** What changes for many nodes at once: two things in the config, and a tag on each group. */
+export const MISTAKES = ["label dropped", "label changed", "every node evicted"] as const;
+
+/** What changes for many nodes at once: some things in the config, and a tag on each group. */
 export interface Settings {
   release: string;
   hasExtras: boolean;
   tiers: State;
+  mistake?: (typeof MISTAKES)[number];
+  /** An operator has approved the guarded keys too. */
+  approvesAll?: boolean;
 }
 
 /** A machine, and the tags on it that rules read. */
@@ -44,7 +53,7 @@ export interface Member extends Machine {
   reservedFor?: string;
 }
 
-export function configOf({ release, hasExtras }: Settings): object {
+export function configOf({ release, hasExtras, mistake, approvesAll }: Settings): object {
   const extra = (entry: object): object[] => (hasExtras ? [entry] : []);
   const resources = ["instance", "volumes", "network_interfaces"];
   return {
@@ -54,6 +63,14 @@ export function configOf({ release, hasExtras }: Settings): object {
       { name: "soak.example.com/cpus", expr: "instanceType.VCpuInfo.DefaultVCpus" },
       { name: "node-role.kubernetes.io/spot", value: "", when: 'capacityType == "SPOT"' },
       ...extra({ name: EXTRA_LABEL, value: "present" }),
+      ...(mistake === "label dropped"
+        ? []
+        : [
+            {
+              name: GUARDED_LABEL,
+              value: mistake === "label changed" ? "wrong" : "instance.Placement.AvailabilityZone",
+            },
+          ]),
     ],
     annotations: [
       { name: "soak.example.com/release", value: release },
@@ -65,6 +82,7 @@ export function configOf({ release, hasExtras }: Settings): object {
     taints: [
       { name: "soak.example.com/spot", effect: "NoSchedule", when: 'capacityType == "SPOT"' },
       ...extra({ name: "soak.example.com/extra", value: release, effect: "PreferNoSchedule" }),
+      ...(mistake === "every node evicted" ? [{ name: GUARDED_TAINT, effect: "NoExecute" }] : []),
     ],
     eni_config: { annotation: "k8s.amazonaws.com/eniConfig", suffix_label: SUFFIX_LABEL },
     from_tags: {
@@ -88,6 +106,14 @@ export function configOf({ release, hasExtras }: Settings): object {
       { name: "Image", value: "instance.ImageId", resources },
       ...extra({ name: "Release", value: release, resources }),
     ],
+    safety: {
+      approve: [
+        ...["label", "annotation", "taint"].map((target) => ({
+          [target]: approvesAll ? "*" : "soak.example.com/*",
+        })),
+        { ec2_tag: "Release" },
+      ],
+    },
     node_selector: `!${UNMANAGED_LABEL}`,
     resync_interval: `${RESYNC_SECONDS}s`,
   };
@@ -126,6 +152,10 @@ export function wantedOnNode(member: Member, settings: Settings): State {
     "taint soak.example.com/spot:NoSchedule": spec.spot && "",
     "taint soak.example.com/extra:PreferNoSchedule": settings.hasExtras && settings.release,
     "taint soak.example.com/reserved:NoSchedule": member.reservedFor,
+    [`label ${GUARDED_LABEL}`]:
+      settings.mistake !== "label dropped" &&
+      (settings.mistake === "label changed" ? "wrong" : spec.zone),
+    [`taint ${GUARDED_TAINT}:NoExecute`]: settings.mistake === "every node evicted" && "",
     ...broughtAlong,
   });
 }

@@ -1,5 +1,6 @@
 /** Judges every version of every node, and every tag call. It shares no code with the product. */
 import { UNINITIALIZED } from "../test/support/webhook.ts";
+import { BudgetCheck } from "./budget.ts";
 import {
   differingKeys,
   foreignKeys,
@@ -22,6 +23,7 @@ export const CHECKS = {
   gate: "no gate opens early",
   removal: "nothing that is wanted is removed",
   value: "nothing wrong is written",
+  budget: "no mistake passes the budget",
   survival: "no replica crashes",
   convergence: "the fleet converges",
   quiet: "a settled fleet gets no write",
@@ -40,6 +42,7 @@ export class Oracle {
   readonly violations: { check: Check; message: string }[] = [];
   /** How much there was to judge. */
   readonly seen = { versions: 0, bornLabelled: 0, gates: 0, pinMoves: 0, removals: 0, tags: 0 };
+  readonly budget = new BudgetCheck();
   private readonly stored = new Map<string, NodeLike>();
   private readonly registering = new Map<string, NodeLike>();
   private readonly wishes = new Map<string, Wish[]>();
@@ -74,6 +77,7 @@ export class Oracle {
 
   nodeDeleted(name: string): void {
     this.stored.delete(name);
+    this.budget.nodeDeleted(name);
   }
 
   nodeStored(node: NodeLike): void {
@@ -89,6 +93,8 @@ export class Oracle {
     this.checkPins(before, node);
     const isOtherWriter = ledgerOf(before) !== ledgerOf(node);
     if (isOtherWriter) return;
+    for (const message of this.budget.judge(before, node, this.stored.size, this.now()))
+      this.violate("budget", message);
     const current = writtenByRules(node);
     const changed = differingKeys(writtenByRules(before), current);
     if (manifest && changed.length > 0) this.seen.bornLabelled++;

@@ -10,6 +10,7 @@ export class Replicas {
   elder!: Program;
   junior!: Program;
   private kubeconfig = "";
+  private formerHolds = 0;
   private juniorEndpoint!: Endpoint;
   private readonly dismissed = new WeakSet<Program>();
 
@@ -35,9 +36,15 @@ export class Replicas {
     return latest?.msg === "became the leader";
   }
 
+  /** How many holds the replicas have reported. */
+  get holds(): number {
+    return this.formerHolds + holdsOf(this.elder) + holdsOf(this.junior);
+  }
+
   async replaceJunior(signal: NodeJS.Signals): Promise<void> {
     this.dismissed.add(this.junior);
     await this.junior.stop(signal);
+    this.formerHolds += holdsOf(this.junior);
     this.junior = this.spawn(this.juniorEndpoint);
   }
 
@@ -96,4 +103,8 @@ export class Replicas {
     const { items } = JSON.parse(stdout) as { items: { rules?: PolicyRule[] }[] };
     return items.flatMap(({ rules = [] }) => rules);
   }
+}
+
+function holdsOf({ logs }: Program): number {
+  return logs.filter(({ msg }) => msg === "holding a change").length;
 }

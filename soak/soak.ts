@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { anonymousMiB } from "../bench/usage.ts";
 import type { Sandbox } from "../sandbox/index.ts";
+import { startSiteWebhook, type SiteWebhook } from "../sandbox/kube/push-back.ts";
 import { Agenda } from "./agenda.ts";
 import { Dice } from "./dice.ts";
 import { MAX_GROWTH_MIB, MEMORY_SECONDS, memoryTrend } from "./ending.ts";
@@ -24,6 +25,7 @@ export class Soak implements Stage {
   readonly replicas: Replicas;
   readonly history: History;
   readonly faultCounts = new Map<string, number>();
+  siteWebhook!: SiteWebhook;
   /** Absent where the run was too short to judge. */
   memory: ReturnType<typeof memoryTrend> | undefined;
   convergedAfterMs: number | undefined;
@@ -45,6 +47,9 @@ export class Soak implements Stage {
     this.sandbox.aws.latencyMs = 30;
     await this.history.follow();
     await this.world.populate();
+    // The first nodes are in service as soon as their gates open.
+    await this.sandbox.cluster.backdateNodes();
+    this.siteWebhook = await startSiteWebhook(this.sandbox.kube);
     await this.replicas.start();
     await this.churn(seconds * 1000);
     if (this.oracle.violations.length > 0) return;
@@ -93,6 +98,9 @@ export class Soak implements Stage {
   private async converge(): Promise<void> {
     this.narrate("faults end");
     await this.agenda.runDue(Infinity);
+    // Nodes that joined under a mistake have its keys, and putting those right can need an approval.
+    this.world.change({ approvesAll: true });
+    this.replicas.reload(configOf(this.world.settings));
     // Only a leader whose watch works can settle this node.
     await this.world.join({ isPlain: true });
     const start = Date.now();

@@ -1,4 +1,5 @@
 /** Everybody but the product: kubelets, the cloud controller, people and another controller. */
+import { readyCondition } from "../sandbox/fleet/nodes.ts";
 import {
   addGroup,
   attachVolume,
@@ -7,7 +8,7 @@ import {
   type Node,
   type Sandbox,
 } from "../sandbox/index.ts";
-import { readyCondition } from "../sandbox/fleet/nodes.ts";
+import { POLICED_LABEL } from "../sandbox/kube/push-back.ts";
 import { GATE, UNINITIALIZED } from "../test/support/webhook.ts";
 import type { Agenda } from "./agenda.ts";
 import type { Dice } from "./dice.ts";
@@ -99,6 +100,7 @@ export class World {
       labels: {
         [DOOR_LABEL]: isPlain ? "none" : dice.pick(["elder", "junior", "none"]),
         [model.SUFFIX_LABEL]: "pods",
+        [POLICED_LABEL]: sometimes(0.4) ? "" : null,
         [model.UNMANAGED_LABEL]: isUnmanaged ? "true" : null,
         [model.EXTRA_LABEL]: sometimes(0.2) ? "present" : null,
       },
@@ -128,6 +130,30 @@ export class World {
         spec.taints = spec.taints?.filter(({ key }) => key !== UNINITIALIZED.key);
       }),
     );
+  }
+
+  /** One kubelet disowns EC2, forges a history, and fights over a label faster than it is repaired. */
+  turnKubeletHostile(): void {
+    const { name } = this.dice.pick([...this.members.values()].filter(model.isManaged));
+    const forged = {
+      target: "label",
+      key: model.IMAGE_LABEL,
+      before: "forged",
+      at: "2099-01-01T00:00:00Z",
+    };
+    const attack = ({ metadata }: Node, round: number): void => {
+      metadata.labels["eks.amazonaws.com/compute-type"] = this.dice.pick(["hybrid", "fargate"]);
+      metadata.labels["topology.kubernetes.io/region"] = `xx-invented-${round}`;
+      metadata.labels[model.IMAGE_LABEL] = `forged-${round}`;
+      metadata.annotations = {
+        ...metadata.annotations,
+        [model.HISTORY]: JSON.stringify({ v: 1, changes: [forged] }),
+      };
+    };
+    for (let round = 0; round < 80; round++)
+      this.agenda.after(round / 10, () =>
+        this.edit(name, (node) => attack(node, round), this.sandbox.kube.asKubelet(name)),
+      );
   }
 
   /** All that differs from what the config asks for. */
@@ -209,8 +235,11 @@ export class World {
     this.agenda.after(seconds, () => upset(false));
   }
 
-  private async edit(name: string, change: (node: Node) => void): Promise<void> {
-    const { kube } = this.sandbox;
+  private async edit(
+    name: string,
+    change: (node: Node) => void,
+    kube = this.sandbox.kube,
+  ): Promise<void> {
     while (this.members.has(name)) {
       const node = await kube.node(name);
       change(node);

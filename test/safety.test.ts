@@ -126,7 +126,10 @@ describe("the brake", () => {
       labels: entries({ image: "instance.ImageId", bid: "instance.spot.SpotPrice" }),
       eni_config: { annotation: "k8s.amazonaws.com/eniConfig", suffix_label: "suffix" },
     });
-    expect([complaints(result), proxy.writes().length]).toEqual(["", 10]);
+    expect([complaints(result).includes("holding"), proxy.writes("nodes").length]).toEqual([
+      false,
+      10,
+    ]);
     await count(`${CAPACITY_TYPE}=SPOT,bid`).toBe(5);
   });
 

@@ -3,7 +3,14 @@ import { afterAll, beforeEach, describe, expect, it } from "vitest";
 import { startSandbox } from "../sandbox/index.ts";
 import { memoryTrend, unsettledNodes } from "../soak/ending.ts";
 import { History } from "../soak/history.ts";
-import { DATABASE_PIN, LEDGER, signLedger, ZONE_LABEL } from "../soak/model.ts";
+import {
+  DATABASE_PIN,
+  GUARDED_LABEL,
+  GUARDED_TAINT,
+  LEDGER,
+  signLedger,
+  ZONE_LABEL,
+} from "../soak/model.ts";
 import { Oracle } from "../soak/oracle.ts";
 import { Soak } from "../soak/soak.ts";
 import { GATE, UNINITIALIZED } from "./support/webhook.ts";
@@ -73,6 +80,32 @@ describe("the oracle", () => {
     const { write, failed } = scene();
     for (const edit of edits) write(edit);
     expect(failed()).toEqual([check]);
+  });
+
+  it.each([
+    ["a dropped label", 4, ({ metadata }) => delete metadata.labels[GUARDED_LABEL]],
+    ["a changed label", 4, ({ metadata }) => (metadata.labels[GUARDED_LABEL] = "wrong")],
+    ["an eviction", 2, ({ spec }) => spec.taints.push({ key: GUARDED_TAINT, effect: "NoExecute" })],
+  ])("catches %s on one running node more than the budget of %d", (_, allowed, edit) => {
+    const oracle = new Oracle(() => 3_600_000);
+    const nodes = Array.from({ length: 20 }, (_, index) => {
+      const creationTimestamp = new Date(index < 10 ? 0 : 3_590_000).toISOString();
+      const metadata = { name: `n${index}`, creationTimestamp, labels: { [GUARDED_LABEL]: "a" } };
+      const node = signLedger({ metadata, spec: { taints: [] } });
+      oracle.willRegister(node);
+      oracle.nodeStored(node);
+      return structuredClone(node);
+    });
+    const harm = (some) => {
+      for (const node of some) {
+        edit(node);
+        oracle.nodeStored(node);
+      }
+      return oracle.violations.filter(({ check }) => check === "budget").length;
+    };
+    expect([harm(nodes.slice(10)), harm(nodes.slice(0, allowed)), harm([nodes[allowed]])]).toEqual([
+      0, 0, 1,
+    ]);
   });
 
   it("catches a gate that opens on an uninitialized node, or in the webhook", () => {

@@ -22,7 +22,7 @@ import { parseConfig, usesOnlyOriginalFeatures } from "./parse.ts";
 import { compilePin } from "./pins.ts";
 import { arrange, type Path, type Problem } from "./problems.ts";
 import { CEL_KEYS, compileEntry, sourceSchema, type Report, type Source } from "./rules.ts";
-import { compileSafety, expiredApprovals } from "./safety.ts";
+import { compileSafety, expiredApprovals, writtenApprovals } from "./safety.ts";
 import type { Config } from "./schema.ts";
 import { isRecord, readYaml } from "./yaml.ts";
 
@@ -112,6 +112,15 @@ export async function compileConfig(text: string, now = Date.now()): Promise<Com
     }),
   };
   checkConflicts(config, report);
+  for (const entry of writtenApprovals(source.data)) {
+    // Taken for absent, a blank time would make the approval stand for good.
+    if (source.isBlank(entry, "until"))
+      problems.push({
+        severity: "error",
+        message: "until is empty",
+        ...source.locate(entry, ["until"]),
+      });
+  }
   for (const { path, message } of expiredApprovals(config.safety, now))
     report("advice", path, message);
 

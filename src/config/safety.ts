@@ -5,6 +5,7 @@ import type { Target } from "../model/outcome.ts";
 import { APPROVAL_FIELDS, type Approval, type Budget, type Safety } from "../model/safety.ts";
 import { formatTime } from "../model/shapes.ts";
 import type { Path } from "./problems.ts";
+import { isRecord } from "./yaml.ts";
 
 const MAX_APPROVALS = 1000;
 const TIME = z.iso.datetime({ offset: true });
@@ -83,6 +84,12 @@ export function compileSafety({ max_disrupted, max_evicted, approve }: Section):
     }),
   );
   return { maxDisrupted: max_disrupted, maxEvicted: max_evicted, approvals };
+}
+
+/** The entries of `safety.approve` as they stand in the file, before the schema has read them. */
+export function writtenApprovals(data: unknown): Record<string, unknown>[] {
+  const list: unknown = isRecord(data) && isRecord(data.safety) && data.safety.approve;
+  return Array.isArray(list) ? list.filter(isRecord) : [];
 }
 
 export function expiredApprovals(
