@@ -101,6 +101,6 @@ function jsonEscape(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
 
-export function createLogger(): Logger {
-  return new Log().logger;
+export function silentLogger(): Logger {
+  return pino({ level: "silent" }, { write() {} });
 }

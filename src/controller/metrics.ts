@@ -1,5 +1,6 @@
 /** Prometheus metrics. None has a label for the node, so their number does not grow with the fleet. */
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Log } from "../base/log.ts";
 import type { AdmissionOutcome, CallOutcome, Meter } from "../base/meter.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
 import { REASONS } from "../model/reasons.ts";
@@ -43,7 +44,13 @@ export class Metrics implements Meter {
   );
   #hasConfigErrors = false;
 
-  constructor() {
+  constructor(log: Pick<Log, "onDrop">) {
+    const dropped = this.#counter(
+      "log_lines_dropped_total",
+      "Log lines lost to a stalled reader.",
+      [],
+    );
+    log.onDrop = () => dropped.inc();
     collectDefaultMetrics({ register: this.registry });
     // promtool rejects these gauges for being named like counters.
     for (const name of ["handles", "requests", "resources"])

@@ -3,7 +3,7 @@ import { createInterface } from "node:readline/promises";
 import { Aws } from "../../aws/lookups.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { createLogger } from "../../base/log.ts";
+import { silentLogger } from "../../base/log.ts";
 import { retryBriefly } from "../../base/retry.ts";
 import { Controller, UNREAD } from "../../controller/controller.ts";
 import type { KubeClient } from "../../kube/client.ts";
@@ -102,8 +102,7 @@ async function removeAll(
   shown: readonly Removal[],
 ): Promise<void> {
   const uids = new Set<string | undefined>(shown.map(({ node }) => node.uid));
-  const log = createLogger();
-  log.level = "silent";
+  const log = silentLogger();
   const context = { policy, kube, aws, log, clock: systemClock, retries: retryBriefly };
   const controller = new Controller(
     { ...context, leadership: { isLeader: true }, meter: undefined, dryRun: false },

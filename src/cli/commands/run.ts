@@ -4,7 +4,7 @@ import { Aws } from "../../aws/lookups.ts";
 import { pause, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { createLogger, type Logger } from "../../base/log.ts";
+import { Log, type Logger } from "../../base/log.ts";
 import type { Meter } from "../../base/meter.ts";
 import { retryAlways, retryBriefly } from "../../base/retry.ts";
 import { VERSION } from "../../base/version.ts";
@@ -36,7 +36,8 @@ const TOKEN = /^[\w-]{16,256}$/;
 const STOP_LIMIT_SECONDS = 20;
 
 export async function run(options: RunOptions): Promise<void> {
-  const log = createLogger();
+  const output = new Log({ lossless: options.once });
+  const log = output.logger;
   const stopper = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"]) {
     process.once(signal, () => {
@@ -45,11 +46,13 @@ export async function run(options: RunOptions): Promise<void> {
     });
   }
   try {
-    await Promise.race([serve(options, log, stopper.signal), overdue(stopper.signal)]);
+    await Promise.race([serve(options, output, stopper.signal), overdue(stopper.signal)]);
   } catch (error) {
     for (const line of messageOf(error).split("\n")) log.error(line);
     process.exitCode = 2;
   }
+  // Left to end by itself, the process would wait for a stalled reader for ever.
+  if (!(await output.close(stopper.signal))) process.exit();
 }
 
 /** A hanging credential plugin, for one, does not heed the signal. */
@@ -59,11 +62,12 @@ async function overdue(stop: AbortSignal): Promise<never> {
   throw new Error(`a call is still unanswered ${STOP_LIMIT_SECONDS} s after the signal; exiting`);
 }
 
-async function serve(options: RunOptions, log: Logger, stop: AbortSignal): Promise<void> {
+async function serve(options: RunOptions, output: Log, stop: AbortSignal): Promise<void> {
+  const log = output.logger;
   const { once: isOnce = false, dryRun = false, metricsAddress, webhookAddress } = options;
   const path = options.config || undefined;
   const webhook = webhookOptions(options);
-  const meter = metricsAddress && new (await import("../../controller/metrics.ts")).Metrics();
+  const meter = metricsAddress && new (await import("../../controller/metrics.ts")).Metrics(output);
   const text = await readConfig(path);
   const policy = await loadPolicy(path, text, log, meter);
   const kube = await KubeClient.connect(options, meter);
