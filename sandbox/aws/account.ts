@@ -1,12 +1,15 @@
 import type { AutoScalingGroup } from "@aws-sdk/client-auto-scaling";
 import type {
+  Image,
   Instance,
   InstanceTypeInfo,
   NetworkInterface,
   SpotInstanceRequest,
+  Subnet,
   Tag,
   Volume,
 } from "@aws-sdk/client-ec2";
+import type { Nodegroup } from "@aws-sdk/client-eks";
 import { instanceTypes } from "./instance-types.ts";
 
 export const ACCOUNT_ID = "111122223333";
@@ -24,9 +27,13 @@ export class Account {
   readonly volumes = new Map<string, Volume>();
   readonly networkInterfaces = new Map<string, NetworkInterface>();
   readonly groups = new Map<string, AutoScalingGroup>();
+  readonly subnets = new Map<string, Subnet>();
+  readonly images = new Map<string, Image>();
+  /** EKS's managed node groups, by name. */
+  readonly nodeGroups = new Map<string, Nodegroup>();
   instanceTypes: Map<string, InstanceTypeInfo> = instanceTypes();
 
-  /** The tags of an instance, volume or network interface by id, or of a group by name. */
+  /** The tags of an EC2 resource by id, or of an Auto Scaling group by name. */
   tags(id: string): Record<string, string> {
     const owner = this.tagOwner(id);
     return tagRecord(owner.Tags ?? owner.TagSet);
@@ -51,6 +58,7 @@ export class Account {
   protected clear(): void {
     const { instances, spotRequests, volumes, networkInterfaces, groups } = this;
     for (const map of [instances, spotRequests, volumes, networkInterfaces, groups]) map.clear();
+    for (const map of [this.subnets, this.images, this.nodeGroups]) map.clear();
     this.instanceTypes = instanceTypes();
   }
 
@@ -59,6 +67,8 @@ export class Account {
       this.instances.get(id) ??
       this.volumes.get(id) ??
       this.networkInterfaces.get(id) ??
+      this.subnets.get(id) ??
+      this.images.get(id) ??
       this.groups.get(id);
     if (!owner) throw new Error(`The simulator has no resource or group named ${id}`);
     return owner;

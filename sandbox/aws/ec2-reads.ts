@@ -74,6 +74,21 @@ const INSTANCE_TYPES: Kind<Ec2.InstanceTypeInfo> = {
     ),
 };
 
+const SUBNETS: Kind<Ec2.Subnet> = {
+  all: (account) => account.subnets,
+  zone: (subnet) => subnet.AvailabilityZone,
+  tags: (subnet) => subnet.Tags,
+  filters: { "subnet-id": (subnet) => subnet.SubnetId },
+  notFound: notFound("InvalidSubnetID.NotFound", "subnet ID"),
+};
+
+const IMAGES: Kind<Ec2.Image> = {
+  all: (account) => account.images,
+  tags: (image) => image.Tags,
+  filters: { "image-id": (image) => image.ImageId },
+  notFound: notFound("InvalidAMIID.NotFound", "image id"),
+};
+
 function describe<T extends object>(
   kind: Kind<T>,
   ids: string[] | undefined,
@@ -129,6 +144,21 @@ export const EC2_READS = {
     const names = input.InstanceTypes;
     const [InstanceTypes, NextToken] = describe(INSTANCE_TYPES, names, input, context, 100);
     return { InstanceTypes, NextToken };
+  },
+
+  DescribeSubnets(input: Ec2.DescribeSubnetsRequest, context: Context): Ec2.DescribeSubnetsResult {
+    const [Subnets, NextToken] = describe(SUBNETS, input.SubnetIds, input, context);
+    return { Subnets, NextToken };
+  },
+
+  DescribeImages(input: Ec2.DescribeImagesRequest, context: Context): Ec2.DescribeImagesResult {
+    const [images, NextToken] = describe(IMAGES, input.ImageIds, input, context);
+    const Images = images.filter(
+      ({ State, DeprecationTime = "" }) =>
+        (input.IncludeDisabled || State !== "disabled") &&
+        (input.IncludeDeprecated || !(Date.parse(DeprecationTime) < Date.now())),
+    );
+    return { Images, NextToken };
   },
 
   DescribeVolumes(input: Ec2.DescribeVolumesRequest, context: Context): Ec2.DescribeVolumesResult {

@@ -8,12 +8,13 @@ import { Account } from "./account.ts";
 import { AUTO_SCALING } from "./auto-scaling.ts";
 import { EC2_READS } from "./ec2-reads.ts";
 import { EC2_TAGS } from "./ec2-tags.ts";
+import { decodeEksRequest, EKS, encodeEksResponse } from "./eks.ts";
 import type { Context } from "./query.ts";
 import { TokenBuckets } from "./token-buckets.ts";
 import { AwsError, decodeRequest, encodeError, encodeResponse, type Service } from "./wire.ts";
 
 export interface AwsCall {
-  service: Service;
+  service: Service | "eks";
   action: string;
   region: string;
   /** The input, as it was given to the SDK. */
@@ -53,14 +54,21 @@ export type AwsFault = {
 
 type Handler = (input: never, context: Context) => object;
 
-const HANDLERS: Record<Service, Record<string, Handler>> = {
+const HANDLERS: Record<AwsCall["service"], Record<string, Handler>> = {
   ec2: { ...EC2_READS, ...EC2_TAGS },
   autoscaling: AUTO_SCALING,
+  eks: EKS,
+};
+
+const DENIALS = {
+  ec2: "UnauthorizedOperation",
+  autoscaling: "AccessDenied",
+  eks: "AccessDeniedException",
 };
 
 const DEFAULTS = { latencyMs: 0, pageSize: 1000, emptyPages: false, throttling: true };
 
-/** EC2 and Auto Scaling on loopback, over their real wire protocols. */
+/** EC2, Auto Scaling and EKS on loopback, over their real wire protocols. */
 export class AwsSimulator extends Account {
   endpoint = "";
   readonly calls: AwsCall[] = [];
@@ -126,8 +134,9 @@ export class AwsSimulator extends Account {
     const delay = this.latencyMs > 0 ? sleep(this.latencyMs) : undefined;
     const scope = /Credential=[^/]+\/\d+\/([^/]+)\/([^/]+)\//;
     const [, region, signedFor] = scope.exec(request.headers.authorization ?? "") ?? [];
-    const service = signedFor === "autoscaling" ? signedFor : "ec2";
-    const action = form.get("Action") ?? "";
+    const service = signedFor === "autoscaling" || signedFor === "eks" ? signedFor : "ec2";
+    const eks = service === "eks" ? decodeEksRequest(request.url ?? "") : undefined;
+    const action = eks?.action ?? form.get("Action") ?? "";
     const call: AwsCall = {
       service,
       action,
@@ -140,21 +149,31 @@ export class AwsSimulator extends Account {
     let body: string;
     try {
       if (!region) throw new AwsError("AuthFailure", "The request is not signed.", 401);
-      call.params = decodeRequest(service, form) as AwsCall["params"];
-      call.ids = [...form.values()].filter((value) => /^(i|vol|eni|sir)-\w+$/.test(value));
+      call.params = (
+        service === "eks" ? eks?.params : decodeRequest(service, form)
+      ) as AwsCall["params"];
+      call.ids = [...form.values()].filter((value) =>
+        /^(i|vol|eni|sir|subnet|ami)-\w+$/.test(value),
+      );
       const taken = this.faults.take((fault) => this.applies(fault, call));
       if (taken?.fault.kind === "hang") await taken.lifted;
       if (request.socket.destroyed) return;
-      body = encodeResponse(service, action, this.answer(call, taken?.fault));
+      const output = this.answer(call, taken?.fault);
+      body =
+        service === "eks" ? encodeEksResponse(output) : encodeResponse(service, action, output);
     } catch (cause) {
       const error = cause instanceof AwsError ? cause : new AwsError("SimulatorBug", String(cause));
       call.error = error.code;
       response.statusCode = error.status;
-      body = encodeError(service, error);
+      if (service === "eks") response.setHeader("x-amzn-errortype", error.code);
+      body =
+        service === "eks"
+          ? encodeEksResponse({ message: error.message })
+          : encodeError(service, error);
     }
     await delay;
-    response.setHeader("content-type", "text/xml;charset=UTF-8");
-    response.end(`<?xml version="1.0" encoding="UTF-8"?>\n${body}`);
+    response.setHeader("content-type", eks ? "application/json" : "text/xml;charset=UTF-8");
+    response.end(eks ? body : `<?xml version="1.0" encoding="UTF-8"?>\n${body}`);
   }
 
   private applies(fault: AwsFault, call: AwsCall): boolean {
@@ -194,8 +213,11 @@ function errorOf(fault: AwsFault, { service, action }: AwsCall): AwsError | unde
     case "throttle":
       return throttled(service);
     case "unauthorized": {
-      const code = service === "ec2" ? "UnauthorizedOperation" : "AccessDenied";
-      return new AwsError(code, `You are not authorized to perform: ${service}:${action}`, 403);
+      return new AwsError(
+        DENIALS[service],
+        `You are not authorized to perform: ${service}:${action}`,
+        403,
+      );
     }
     case "error":
       return new AwsError(
@@ -210,7 +232,8 @@ function errorOf(fault: AwsFault, { service, action }: AwsCall): AwsError | unde
   }
 }
 
-function throttled(service: Service): AwsError {
+function throttled(service: AwsCall["service"]): AwsError {
+  if (service === "eks") return new AwsError("TooManyRequestsException", "Too Many Requests", 429);
   return service === "ec2"
     ? new AwsError("RequestLimitExceeded", "Request limit exceeded.", 503)
     : new AwsError("Throttling", "Rate exceeded");

@@ -3,6 +3,7 @@ import * as ec2 from "@aws-sdk/client-ec2";
 import { NormalizedSchema } from "@smithy/core/schema";
 import type { StaticOperationSchema } from "@smithy/types";
 
+/** The services that speak the Query protocol: a form in, and XML out. */
 export type Service = "ec2" | "autoscaling";
 
 export class AwsError extends Error {

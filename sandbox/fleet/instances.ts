@@ -127,6 +127,7 @@ export function launchInstance(account: Account, spec: InstanceSpec = {}): Runni
     },
   };
   account.instances.set(InstanceId, instance);
+  addRelated(account, instance, nodeGroup);
   if (!instance.BlockDeviceMappings) attachVolume(account, instance, { deleteOnTermination: true });
   if (!instance.NetworkInterfaces) {
     attachInterface(account, instance);
@@ -134,6 +135,40 @@ export function launchInstance(account: Account, spec: InstanceSpec = {}): Runni
   }
   if (spec.spot) addSpotRequest(account, instance);
   return instance;
+}
+
+/** Adds the instance's subnet, image and managed node group, unless the account has them. */
+function addRelated(account: Account, instance: Ec2.Instance, nodegroupName: string): void {
+  const { SubnetId, ImageId, Placement } = instance;
+  if (SubnetId && !account.subnets.has(SubnetId)) {
+    account.subnets.set(SubnetId, {
+      SubnetId,
+      VpcId: VPC_ID,
+      AvailabilityZone: Placement?.AvailabilityZone,
+      CidrBlock: `10.${account.subnets.size % 256}.0.0/16`,
+      DefaultForAz: false,
+      State: "available",
+      Tags: tagList({ Tier: "private" }),
+    });
+  }
+  if (ImageId && !account.images.has(ImageId)) {
+    account.images.set(ImageId, {
+      ImageId,
+      Name: "amazon-eks-node-al2023-x86_64-standard-1.34-v20260115",
+      ImageType: "machine",
+      State: "available",
+    });
+  }
+  if (!account.nodeGroups.has(nodegroupName)) {
+    account.nodeGroups.set(nodegroupName, {
+      clusterName: CLUSTER_NAME,
+      nodegroupName,
+      releaseVersion: "1.34.2-20260115",
+      createdAt: LAUNCH_TIME,
+      status: "ACTIVE",
+      tags: {},
+    });
+  }
 }
 
 /** Attaches a volume and returns its id. By default it outlives the instance, as a claim's does. */

@@ -22,13 +22,13 @@ export interface AwsObserver {
 }
 
 export class RegionApi {
-  readonly #region: string | undefined;
+  readonly #config: object;
   readonly #observer: AwsObserver;
   readonly #clients = new Map<Service, Promise<SdkClient>>();
   readonly #withoutManagedResources = new Set<Action>();
 
   constructor(region: string | undefined, observer: AwsObserver) {
-    this.#region = region;
+    this.#config = { ...clientConfig(region), maxAttempts: 1 };
     this.#observer = observer;
   }
 
@@ -106,9 +106,7 @@ export class RegionApi {
   }
 
   #client(service: Service): Promise<SdkClient> {
-    const client =
-      this.#clients.get(service) ??
-      createClient(service, { ...clientConfig(this.#region), maxAttempts: 1 });
+    const client = this.#clients.get(service) ?? createClient(service, this.#config);
     this.#clients.set(service, client);
     return client;
   }

@@ -1,8 +1,11 @@
+import { credentialProvider } from "./credentials.ts";
+
 // The SDK is pinned to a release that supports Node.js 20, so its notice about later ones is noise.
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
 
 export interface ClientConfig {
   region?: string;
+  credentials: ReturnType<typeof credentialProvider>;
   requestHandler: {
     connectionTimeout: number;
     requestTimeout: number;
@@ -16,6 +19,8 @@ export interface ClientConfig {
 export function clientConfig(region: string | undefined): ClientConfig {
   return {
     region,
+    // One for each region, because STS is called in the region of the client that asks.
+    credentials: credentialProvider(),
     requestHandler: {
       connectionTimeout: 3_000,
       requestTimeout: 10_000,

@@ -1,6 +1,8 @@
 import { afterAll, beforeEach, expect, it, vi } from "vitest";
 import { awsEnvironment, AwsError, AwsSimulator, DEFAULT_REGION } from "../../sandbox/index.ts";
+import { FakeClock } from "../../test/support/fake-clock.ts";
 import { Aws } from "./lookups.ts";
+import { TagWriter } from "./tag-writer.ts";
 
 const aws = await AwsSimulator.start();
 for (const [name, value] of Object.entries(awsEnvironment(aws.endpoint))) vi.stubEnv(name, value);
@@ -59,4 +61,18 @@ it("reaches good ids that stand behind more bad ones than one search will try", 
   for (let resyncs = 0; resyncs < 5 && left.length > bad.length; resyncs++)
     left = await writeAll(left, (id) => bad.includes(id) && denial(id));
   expect(left).toEqual(bad);
+});
+
+it("keeps all tag writes together under half of EC2's refill rate", async () => {
+  const clock = new FakeClock();
+  let calls = 0;
+  const count = async () => void (calls += 1);
+  const writer = new TagWriter({ createTags: count, deleteTags: count } as never, clock);
+  for (const id of idsOf("i", 200)) {
+    const change = { ...changes[0], key: id, after: Number(id.slice(2)) % 2 ? "x" : undefined };
+    void writer.write({ id, kind: "instance", changes: [change], skips: [] }, () => {}, "");
+  }
+  await clock.advance(10_000);
+  expect(calls).toBeGreaterThan(40);
+  expect(calls).toBeLessThanOrEqual(50);
 });

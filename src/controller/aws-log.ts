@@ -3,7 +3,7 @@ import type { Logger } from "../base/log.ts";
 
 const REPEAT_AFTER_MS = 60_000;
 
-/** Logs AWS failures by call and not by node: a missing optional right once, others once a minute. */
+/** Logs AWS failures by action and not by node. A denied source is logged once, and others once a minute. */
 export class AwsLog {
   /** When DescribeInstances last worked, by the wall clock. */
   lastGoodRead = 0;
@@ -25,7 +25,8 @@ export class AwsLog {
       { action, kind: failure.kind, error: failure.message },
       "an AWS call failed",
     );
-    const isOptionalRight = failure.kind === "denied" && action === "DescribeSpotInstanceRequests";
+    const isOptionalRight =
+      failure.isDenied && action.startsWith("Describe") && action !== "DescribeInstances";
     if (!isRepeat)
       this.#quietUntil.set(name, isOptionalRight ? Infinity : performance.now() + REPEAT_AFTER_MS);
   }
