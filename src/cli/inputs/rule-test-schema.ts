@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { ATTACHED_SOURCES, RELATED_SOURCES } from "../../facts/sources/index.ts";
 import { INSTANCE_SHAPE } from "../../facts/sources/instance.ts";
-import { choice, duration, flag, integer, text, word } from "../../model/config-fields.ts";
+import { choice, duration, flag, text, word } from "../../model/config-fields.ts";
 import { RESOURCE_KINDS } from "../../model/policy.ts";
 import { REASONS, type Reason } from "../../model/reasons.ts";
 import { elementType, fieldsOf, NODE_INFO_SHAPE, type FieldType } from "../../model/shapes.ts";
@@ -22,15 +22,18 @@ const taint = z.string().transform((typed, context): Taint => {
   return z.NEVER;
 });
 
+function numeric(schema: z.ZodType<number>): z.ZodType<number> {
+  const convert = (typed: unknown): unknown =>
+    typeof typed === "string" && typed.trim() !== "" ? Number(typed) : typed;
+  return z.preprocess(convert, schema);
+}
+
 const SCALARS: Record<FieldType, z.ZodType> = {
   string: text,
   enum: word,
   boolean: flag,
-  int: integer(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
-  double: z.preprocess(
-    (typed) => (typeof typed === "string" && typed.trim() !== "" ? Number(typed) : typed),
-    z.number("expected a number"),
-  ),
+  int: numeric(z.int("expected a whole number")),
+  double: numeric(z.number("expected a number")),
   time: z.iso.datetime({ offset: true, error: "expected a time such as 2026-01-31T12:00:00Z" }),
   map: stringMap,
 };

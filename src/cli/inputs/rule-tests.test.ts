@@ -38,7 +38,7 @@ describe("a test's facts", () => {
   });
 
   it.each([
-    ["instance: { CpuOptions: { CoreCount: 4 } }", "instance.CpuOptions.CoreCount + 1", "5"],
+    ["instance: { CpuOptions: { CoreCount: 4.0 } }", "instance.CpuOptions.CoreCount + 1", "5"],
     ["instance: { EbsOptimized: yes }", "!instance.EbsOptimized", "false"],
     ["instance: { LaunchTime: 2026-03-01T23:30:00-02:00 }", "instance.LaunchTime.getDate()", "2"],
     ["instance: { Tags: [{ Key: A, Value: b }] }, tags: { C: d }", "tags.A + tags.C", "bd"],
