@@ -80,7 +80,7 @@ describe("plan", () => {
 it.each([
   ["plan"],
   ["plan", "-o", "json"],
-  ["explain", nodeName(0)],
+  ["explain", nodeName(0), "--facts"],
   ["explain", nodeName(0), "-o", "json"],
 ])("%s %s lets no tag control the terminal", async (...args) => {
   const hostile = "evil\x1b[2J\x9b2J\r\u202e\nforged line";
@@ -105,14 +105,17 @@ it("explain gives each key's rule or why it is unset, and the node's facts", asy
   - { name: spot, when: capacityType == "SPOT" }
 `;
   const files = snapshotOf([{ tags: { Team: "data" }, labels: { cost: "theirs" } }]);
-  const { stdout, code } = await runOffline(["explain", `node/${nodeName(0)}`], { config, files });
+  const { stdout, code } = await runOffline(["explain", `node/${nodeName(0)}`, "--facts"], {
+    config,
+    files,
+  });
   expect(code).toBe(0);
   expect(stdout).toContain(`
   label team = "data"
       line 3: sets it
       line 2: gives "nobody", but a later rule decides
   label cost stays "theirs"
-      line 4: sets nothing: "Cost" is absent
+      line 4: sets nothing: tags["Cost"] is absent
   label spot is not set
       line 5: sets nothing: capacityType == "SPOT" is false
 `);
@@ -135,6 +138,18 @@ it.each([
   ["rbac", "table", /^\(all\) +nodes +\(all\) +get, list, watch, patch$/m],
 ])("permissions %s -o %s prints that format", async (what, format, line) => {
   expect((await runProgram(["permissions", what, "-o", format])).stdout).toMatch(line);
+});
+
+it("validate refuses a second config, and takes one beside CONFIG_FILE", async () => {
+  const options = {
+    config: "labels: 3",
+    files: { a: "labels: 3", b: "labelerConfig: { gate: {} }" },
+  };
+  expect(await runProgram(["validate", "-c", "a", "-c", "b"], options)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("reads one config"),
+  });
+  expect(await runProgram(["validate", "-c", "b"], options)).toMatchObject({ code: 0 });
 });
 
 describe("files as people save them", () => {

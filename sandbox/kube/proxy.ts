@@ -74,7 +74,9 @@ export class KubeProxy {
   /** Every attempt to change something, or to change one kind of resource. */
   writes(resource?: string): KubeRequest[] {
     const verbs = Object.values(WRITE_VERBS);
-    return this.matching({ resource }).filter(({ verb }) => verbs.includes(verb));
+    return this.matching({ resource }).filter(
+      ({ verb, path }) => verbs.includes(verb) && !path.includes("dryRun=All"),
+    );
   }
 
   get openWatches(): number {

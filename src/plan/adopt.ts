@@ -52,26 +52,42 @@ export function recordsOn({ annotations }: NodeView): NodeRecord[] {
 }
 
 /** The keys that rules set on this node, but that neither an install nor the platform owns. */
-export function foreignKeys(policy: Policy, node: NodeView, facts: Facts, now: number): ForeignKey[] {
+export function foreignKeys(
+  policy: Policy,
+  node: NodeView,
+  facts: Facts,
+  now: number,
+): ForeignKey[] {
   if (readNodeRecord(node, policy.owner).unreadable === "newer") return [];
   const { proposals } = planNode(policy, node, facts, now);
   const records = recordsOn(node);
-  const current = { label: node.labels, annotation: node.annotations, taint: taintValues(node.taints) };
+  const current = {
+    label: node.labels,
+    annotation: node.annotations,
+    taint: taintValues(node.taints),
+  };
   return (Object.keys(LISTS) as NodeTarget[]).flatMap((target) => {
     const resolutions = resolveKeys(proposals.filter((proposal) => proposal.target === target));
     return [...resolutions].flatMap(([key, { winner }]): ForeignKey[] => {
       const value = own(current[target], key);
       if (!winner || value === undefined || belongsToPlatform(policy, target, key)) return [];
       const isOwned = records.some(
-        (record) => record[LISTS[target]].includes(key) || (target === "label" && record.pins.includes(key)),
+        (record) =>
+          record[LISTS[target]].includes(key) || (target === "label" && record.pins.includes(key)),
       );
-      return isOwned ? [] : [{ target, key, value, rule: winner.rule, agrees: winner.value === value }];
+      return isOwned
+        ? []
+        : [{ target, key, value, rule: winner.rule, agrees: winner.value === value }];
     });
   });
 }
 
 /** The change that adds `keys` to the node's record. It touches nothing else. */
-export function adoptionChange(node: NodeView, owner: string | undefined, keys: readonly ForeignKey[]): Change[] {
+export function adoptionChange(
+  node: NodeView,
+  owner: string | undefined,
+  keys: readonly ForeignKey[],
+): Change[] {
   const { record } = readNodeRecord(node, owner);
   const extended = (target: NodeTarget): string[] => [
     ...record[LISTS[target]],

@@ -1,8 +1,10 @@
-/** One node's plan, told key by key. */
+/** Describes one node's plan: the state that it leaves the node in, and each key. */
 import { groupBy } from "../base/group-by.ts";
 import { own } from "../base/maps.ts";
 import { taintValues } from "../model/changes.ts";
+import { isManaged, isPaused } from "../model/node-state.ts";
 import { resolveKeys, type Proposal, type Target } from "../model/outcome.ts";
+import type { Policy } from "../model/policy.ts";
 import type { NodePlan } from "./fleet.ts";
 
 export interface KeyStory {
@@ -18,7 +20,20 @@ export interface KeyStory {
   rules: { rule: string; says: string }[];
 }
 
-export function explainKeys({ node, proposals, changes }: NodePlan): KeyStory[] {
+/** The controller's states. Only a write, or a dry run of one, can show `failing`. */
+export type NodeState =
+  "settled" | "pending" | "held" | "waiting" | "failing" | "paused" | "skipped" | "unmanaged";
+
+export function stateOf(policy: Policy, { node, facts, changes, tags, held }: NodePlan): NodeState {
+  if (isPaused(node)) return "paused";
+  if (!isManaged(policy, node)) return "unmanaged";
+  if (typeof node.instance === "string" || facts.gap?.reason === "instance-gone") return "skipped";
+  if (facts.gap) return "waiting";
+  if (held.length > 0) return "held";
+  return changes.length > 0 || tags.some((plan) => plan.changes.length > 0) ? "pending" : "settled";
+}
+
+export function explainKeys({ node, proposals, changes, held }: NodePlan): KeyStory[] {
   const maps = {
     label: node.labels,
     annotation: node.annotations,
@@ -33,7 +48,9 @@ export function explainKeys({ node, proposals, changes }: NodePlan): KeyStory[] 
       .toReversed()
       .map((proposal) => ({ rule: proposal.rule, says: says(proposal, proposal === applied) }));
     const current = own<string>(maps[target], key);
-    const isChanged = changes.some((change) => change.target === target && change.key === key);
+    const isChanged = [...changes, ...held].some(
+      (change) => change.target === target && change.key === key,
+    );
     const stays = !winner && current !== undefined && !isChanged;
     return { target, key, value: winner?.value, current, stays, rules };
   });

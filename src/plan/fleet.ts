@@ -2,12 +2,14 @@
 import type { Facts } from "../facts/facts.ts";
 import { applyChanges, isBookkeeping, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
+import type { Proposal } from "../model/outcome.ts";
 import type { Policy } from "../model/policy.ts";
 import { brakeKeyId } from "../model/safety.ts";
 import { findHolds, isExposed, lacksFacts, type Hold } from "./brake.ts";
-import { applyBrake, disruptionsOf, type BrakedPlan } from "./disruption.ts";
+import { PlanCompactor, type CompactPlan } from "./compact.ts";
+import { applyBrake, disruptionsOf } from "./disruption.ts";
 import { isConfigLost } from "./gate.ts";
-import { planNode } from "./node.ts";
+import { planNode, type Plan } from "./node.ts";
 import { applyPinBrake, type BrakedPinPlan } from "./pin-brake.ts";
 import { pinChanges, planPin, readsWrittenLabel, type ClaimZones } from "./pins.ts";
 
@@ -16,62 +18,100 @@ export interface Surveyed {
   facts: Facts;
 }
 
-export interface NodePlan extends Surveyed, BrakedPlan {
-  after: NodeView;
+/** `after` and `proposals` are each as large as a node, so they are worked out again on each use. */
+export interface NodePlan extends Surveyed, CompactPlan {
+  readonly after: NodeView;
+  readonly proposals: Proposal[];
 }
 
-export interface FleetPlan {
+export interface NodePlans {
   nodes: NodePlan[];
-  pins: BrakedPinPlan[];
   holds: Hold[];
+  isConfigLost: boolean;
+}
+
+export interface FleetPlan extends NodePlans {
+  pins: BrakedPinPlan[];
 }
 
 /** The brake counts over `fleet`, so it must hold every node, with the facts of those that are managed. */
-export function planFleet(
-  policy: Policy,
-  fleet: readonly Surveyed[],
-  claims: ReadonlyMap<string, ClaimZones>,
-  now: number,
-): FleetPlan {
+export function planNodes(policy: Policy, fleet: readonly Surveyed[], now: number): NodePlans {
   const options = {
     isConfigLost: isConfigLost(
       policy,
       fleet.map(({ node }) => node),
     ),
   };
-  const wanted = fleet.map(({ node, facts }) => {
-    const plan = planNode(policy, node, facts, now, options);
+  const compactor = new PlanCompactor();
+  const planOf = ({ node, facts }: Surveyed): Plan => planNode(policy, node, facts, now, options);
+  const finish = (entry: Surveyed, plan: Plan, held?: ReadonlyMap<string, Hold>): NodePlan => {
+    const { node, facts } = entry;
+    const braked = applyBrake({ policy, node, now }, plan, (key) => !held?.has(brakeKeyId(key)));
+    return {
+      ...compactor.compact(braked),
+      node,
+      facts,
+      get after() {
+        return applyChanges(node, this.changes);
+      },
+      get proposals() {
+        return planOf(entry).proposals;
+      },
+    };
+  };
+
+  // No whole plan is kept. A node that must wait for the brake's count is planned again after it.
+  const counted = fleet.map((entry) => {
+    const { node, facts } = entry;
+    const plan = planOf(entry);
     const waiting = disruptionsOf({ policy, node, now }, plan);
+    const isUnknown = lacksFacts(node, facts) && isExposed(policy, node, now);
     return {
       node,
       facts,
-      plan,
       waiting,
-      isUnknown: lacksFacts(node, facts) && isExposed(policy, node, now),
+      isUnknown,
+      done: waiting.length > 0 ? undefined : finish(entry, plan),
     };
   });
-  const holds = findHolds(policy, wanted, now);
-  const nodes = wanted.map(({ node, facts, plan }): NodePlan => {
-    const braked = applyBrake({ policy, node, now }, plan, (key) => !holds.has(brakeKeyId(key)));
-    return { ...braked, node, facts, after: applyChanges(node, braked.changes) };
-  });
+  const holds = findHolds(policy, counted, now);
+  const nodes = counted.map((entry) => entry.done ?? finish(entry, planOf(entry), holds));
+  return { nodes, holds: [...holds.values()], ...options };
+}
 
-  const byName = new Map(nodes.map((plan) => [plan.node.name, plan]));
+export function planFleet(
+  policy: Policy,
+  fleet: readonly Surveyed[],
+  claims: ReadonlyMap<string, ClaimZones>,
+  now: number,
+): FleetPlan {
+  const plans = planNodes(policy, fleet, now);
+  const byName = new Map(
+    (policy.pins.length > 0 ? plans.nodes : []).map((plan) => [
+      plan.node.name,
+      { plan, after: plan.after },
+    ]),
+  );
   const pins = policy.pins.map((pin) => {
     const claim = pin.claim === undefined ? undefined : claims.get(pin.claim);
     const isUnknown = ({ name }: NodeView): boolean =>
-      readsWrittenLabel(policy, pin) && byName.get(name)?.facts.gap !== undefined;
-    const input = { nodes: nodes.map(({ after }) => after), claim, now, isUnknown };
-    const plan = applyPinBrake(policy, planPin(policy, pin, input), input);
-    for (const move of plan.moves) {
-      const target = byName.get(move.node.name) as NodePlan;
+      readsWrittenLabel(policy, pin) && byName.get(name)?.plan.facts.gap !== undefined;
+    const input = { nodes: [...byName.values()].map(({ after }) => after), claim, now, isUnknown };
+    const wanted = planPin(policy, pin, input);
+    const braked = applyPinBrake(policy, wanted, input);
+    for (const move of braked.hold ? wanted.moves : braked.moves) {
+      const target = byName.get(move.node.name) as { plan: NodePlan; after: NodeView };
       const changes = pinChanges(policy, pin, move);
-      target.changes = combine(target.changes, changes);
+      if (braked.hold) {
+        target.plan.held = [...target.plan.held, ...changes.filter((each) => !isBookkeeping(each))];
+        continue;
+      }
+      target.plan.changes = combine(target.plan.changes, changes);
       target.after = applyChanges(target.after, changes);
     }
-    return plan;
+    return braked;
   });
-  return { nodes, pins, holds: [...holds.values(), ...pins.flatMap(({ hold }) => hold ?? [])] };
+  return { ...plans, pins, holds: [...plans.holds, ...pins.flatMap(({ hold }) => hold ?? [])] };
 }
 
 /** Two writes can both change a record. It is shown once, from its first value to its last. */

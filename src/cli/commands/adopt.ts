@@ -16,7 +16,16 @@ import { findConfig, findRivalPolicy } from "../inputs/config.ts";
 import { confirm } from "../inputs/confirm.ts";
 import { connect } from "../inputs/live-cluster.ts";
 import { failIfIncomplete, openSources, survey } from "../inputs/survey.ts";
-import { count, paint, printable, printJson, printLines, printNotice, section, someOf } from "../output/terminal.ts";
+import {
+  count,
+  paint,
+  printable,
+  printJson,
+  printLines,
+  printNotice,
+  section,
+  someOf,
+} from "../output/terminal.ts";
 
 const CONCURRENCY = 32;
 
@@ -36,9 +45,11 @@ interface Adoption extends Surveyed {
 export async function adopt(names: readonly string[], options: AdoptOptions): Promise<void> {
   const selector = parseSelector(options.selector ?? "");
   const { policy, source } = await findConfig(options);
-  if (source === undefined) throw new Error("there is no config whose keys to adopt: pass --config");
+  if (source === undefined)
+    throw new Error("there is no config whose keys to adopt: pass --config");
   const deployed = options.config ? await findRivalPolicy(options, policy) : undefined;
-  const isWanted = (node: NodeView): boolean => isManaged(policy, node) && matchesSelector(selector, node.labels);
+  const isWanted = (node: NodeView): boolean =>
+    isManaged(policy, node) && matchesSelector(selector, node.labels);
   const sources = await openSources(options);
   const [mine, theirs] = await Promise.all([
     survey(policy, sources, isWanted),
@@ -47,10 +58,12 @@ export async function adopt(names: readonly string[], options: AdoptOptions): Pr
   failIfIncomplete([...mine.errors, ...(theirs?.errors ?? [])]);
 
   const deployedFacts = new Map(theirs?.nodes.map(({ node, facts }) => [node.name, facts]));
-  const isNamed = (key: ForeignKey): boolean => names.length === 0 || names.some((name) => isCalled(key, name));
+  const isNamed = (key: ForeignKey): boolean =>
+    names.length === 0 || names.some((name) => isCalled(key, name));
   const assess = ({ node, facts }: Surveyed): Adoption => {
     const found = foreignKeys(policy, node, facts, Date.now()).filter(isNamed);
-    const kept = deployed && foreignKeys(deployed, node, deployedFacts.get(node.name) ?? {}, Date.now());
+    const kept =
+      deployed && foreignKeys(deployed, node, deployedFacts.get(node.name) ?? {}, Date.now());
     const isDeployed = ({ target, key }: ForeignKey): boolean =>
       kept?.some((other) => other.target === target && other.key === key) ?? true;
     const agreeing = found.filter(({ agrees }) => agrees);
@@ -66,12 +79,20 @@ export async function adopt(names: readonly string[], options: AdoptOptions): Pr
   const adoptions = all.filter(({ keys }) => keys.length > 0);
   show(all, adoptions.length, options);
   for (const name of names) {
-    if (all.some(({ keys, differing, undeployed }) => [...keys, ...differing, ...undeployed].some((key) => isCalled(key, name)))) continue;
+    if (
+      all.some(({ keys, differing, undeployed }) =>
+        [...keys, ...differing, ...undeployed].some((key) => isCalled(key, name)),
+      )
+    )
+      continue;
     printNotice(`warning: no node has a key ${name} that a rule sets and that nobody owns`);
   }
   if (adoptions.length === 0) return;
 
-  if (!options.yes && !(await confirm("Once adopted, a key is removed when no rule sets it. Adopt these?"))) {
+  if (
+    !options.yes &&
+    !(await confirm("Once adopted, a key is removed when no rule sets it. Adopt these?"))
+  ) {
     printNotice("Nothing was adopted. Pass --yes to adopt it.");
     process.exitCode = 1;
     return;
@@ -87,20 +108,37 @@ function isCalled({ target, key }: ForeignKey, name: string): boolean {
 function show(all: readonly Adoption[], adopting: number, { output }: OutputOptions): void {
   if (output === "json") {
     const nodes = all
-      .filter(({ keys, differing, undeployed }) => keys.length + differing.length + undeployed.length > 0)
-      .map(({ node, keys, differing, undeployed }) => ({ name: node.name, keys, differing, undeployed }));
+      .filter(
+        ({ keys, differing, undeployed }) => keys.length + differing.length + undeployed.length > 0,
+      )
+      .map(({ node, keys, differing, undeployed }) => ({
+        name: node.name,
+        keys,
+        differing,
+        undeployed,
+      }));
     return printJson({ nodes });
   }
   printLines([
     ...section("To adopt", rows(all.flatMap(({ keys }) => keys))),
-    ...section("Not yet, because the rule gives another value", rows(all.flatMap(({ differing }) => differing))),
-    ...section("Not yet, because the deployed config has no rule for it and would remove it", rows(all.flatMap(({ undeployed }) => undeployed))),
-    adopting > 0 ? `${adopting.toLocaleString("en-US")} of ${count(all.length, "node")} have keys to adopt. No value changes.` : "Nothing to adopt.",
+    ...section(
+      "Not yet, because the rule gives another value",
+      rows(all.flatMap(({ differing }) => differing)),
+    ),
+    ...section(
+      "Not yet, because the deployed config has no rule for it and would remove it",
+      rows(all.flatMap(({ undeployed }) => undeployed)),
+    ),
+    adopting > 0
+      ? `${adopting.toLocaleString("en-US")} of ${count(all.length, "node")} have keys to adopt. No value changes.`
+      : "Nothing to adopt.",
   ]);
 }
 
 function rows(keys: readonly ForeignKey[]): string[] {
-  const groups = [...groupBy(keys, ({ target, key }) => `${target} ${key}`)].sort(([a], [b]) => compareText(a, b));
+  const groups = [...groupBy(keys, ({ target, key }) => `${target} ${key}`)].sort(([a], [b]) =>
+    compareText(a, b),
+  );
   const width = Math.max(0, ...groups.map(([, same]) => count(same.length, "node").length));
   return groups.map(([name, same]) => {
     const rules = someOf([...new Set(same.map(({ rule }) => rule))], 2);
@@ -134,9 +172,13 @@ async function adoptAll(
   const waiting = adoptions.values();
   const work = async (): Promise<void> => {
     for (const adoption of waiting)
-      await adoptOn(adoption).catch((error: unknown) => failures.push(`${adoption.node.name}: ${messageOf(error)}`));
+      await adoptOn(adoption).catch((error: unknown) =>
+        failures.push(`${adoption.node.name}: ${messageOf(error)}`),
+      );
   };
   await Promise.all(Array.from({ length: CONCURRENCY }, work));
   if (failures.length > 0)
-    throw new Error(`${count(failures.length, "node")} could not be updated, so run adopt again. The first was ${failures[0]}`);
+    throw new Error(
+      `${count(failures.length, "node")} could not be updated, so run adopt again. The first was ${failures[0]}`,
+    );
 }

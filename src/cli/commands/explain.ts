@@ -1,104 +1,144 @@
 import { own } from "../../base/maps.ts";
 import { readingEverything } from "../../facts/gather.ts";
-import { isManaged } from "../../model/node-state.ts";
-import { viewNode } from "../../model/node.ts";
-import { describeSkip, type Skip } from "../../model/outcome.ts";
+import { readFacts } from "../../facts/read.ts";
+import { isGated, isManaged } from "../../model/node-state.ts";
+import { viewNode, type NodeView } from "../../model/node.ts";
+import type { Pin } from "../../model/pin.ts";
 import type { Policy } from "../../model/policy.ts";
-import { explainKeys, type KeyStory } from "../../plan/explain.ts";
-import { planFleet, type NodePlan } from "../../plan/fleet.ts";
-import { pinsNeedFacts, whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
+import { isUnlimited } from "../../plan/brake.ts";
+import { explainKeys, stateOf, type KeyStory } from "../../plan/explain.ts";
+import {
+  planFleet,
+  planNodes,
+  type NodePlan,
+  type NodePlans,
+  type Surveyed,
+} from "../../plan/fleet.ts";
+import { whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
 import { offeredPaths } from "../../rules/offered.ts";
 import type { OutputOptions } from "../definitions/options.ts";
+import type { Cluster } from "../inputs/cluster.ts";
 import { findConfig } from "../inputs/config.ts";
+import { findNode } from "../inputs/find-node.ts";
 import {
+  errorsIn,
   failIfIncomplete,
   openSources,
   readClaims,
-  readFacts,
   survey,
   type SourceOptions,
+  type Sources,
 } from "../inputs/survey.ts";
-import { editsAsJson, hasEdits, renderDiff, summarize } from "../output/diff.ts";
-import { paint, printable, printJson, printLines, section, someOf } from "../output/terminal.ts";
+import { explanationAsJson, renderExplanation, type Explanation } from "../output/explain.ts";
+import { printJson, printLines, someOf } from "../output/terminal.ts";
 
-export async function explain(
-  typed: string,
-  options: SourceOptions & OutputOptions,
-): Promise<void> {
-  // As `kubectl get nodes -o name` prints it.
-  const name = typed.trim().replace(/^nodes?\//, "");
+interface ExplainOptions extends SourceOptions, OutputOptions {
+  facts?: boolean;
+}
+
+type Claims = ReadonlyMap<string, ClaimZones>;
+type Holding = Pick<PinPlan, "pin" | "holders" | "skips">;
+
+export async function explain(typed: string, options: ExplainOptions): Promise<void> {
   const { policy } = await findConfig(options, true);
-  const sources = await openSources(options);
-  const raw = await sources.cluster.node(name);
-  if (!raw) throw new Error(`there is no node named ${name}`);
-  const node = viewNode(raw);
+  const sources = await openSources(options, { isForOneNode: true });
+  const node = await findNode(sources, typed);
+  const now = Date.now();
 
-  // The paths come from a reading of their own, so that a right which the config does not need cannot spoil the plan.
-  const inquisitive = readingEverything(policy);
-  const hasPins = policy.pins.length > 0;
-  const [{ facts, error }, offered, others, claims] = await Promise.all([
+  // These have a reading of their own, so that a right which the config does not need cannot spoil the plan.
+  const everything = readingEverything(policy);
+  const listsFacts = options.facts === true || options.output === "json";
+  const [facts, offered, claims, holdings] = await Promise.all([
     readFacts(policy, sources.lookups, node),
-    readFacts(inquisitive, sources.lookups, node),
-    hasPins
-      ? survey(policy, sources, (other) => pinsNeedFacts(policy, other))
-      : { nodes: [], errors: [] },
+    listsFacts ? readFacts(everything, sources.lookups, node) : undefined,
     readClaims(policy, sources.cluster),
+    Promise.all(policy.pins.map((pin) => holdingOf(pin, sources.cluster))),
   ]);
-  const fleet = [{ node, facts }, ...others.nodes.filter((other) => other.node.name !== name)];
-  const { nodes, pins } = planFleet(policy, fleet, claims, Date.now());
+  const { nodes, holds, pins } = await planAround(
+    policy,
+    sources,
+    { node, facts },
+    { claims, holdings, now },
+  );
   const [plan] = nodes as [NodePlan];
 
-  const keys = [...explainKeys(plan), ...pins.map((pin) => explainPin(policy, pin, plan, claims))];
-  const paths = offeredPaths(inquisitive, offered.facts, node);
-  const managed = isManaged(policy, node);
-  if (options.output === "json") {
-    printJson({
-      ...editsAsJson(plan),
-      managed,
-      keys,
-      skips: plan.skips,
-      warnings: plan.warnings,
-      facts: paths,
-    });
-  } else {
-    const instance = typeof node.instance === "string" ? "no instance" : node.instance.id;
-    const isTold = (skip: Skip): boolean =>
-      keys.some(
-        ({ key, rules }) =>
-          key === skip.key && rules.some(({ says }) => says.includes(skip.message)),
-      );
-    printLines([
-      `${paint("bold", printable(name))} (${instance})${managed ? "" : " is outside node_selector, so it is left as it is"}`,
-      "",
-      ...section("Paths, for value", renderFacts(paths, true)),
-      ...section("More facts, for expr and when", renderFacts(paths, false)),
-      ...section("Keys", keys.flatMap(renderKey)),
-      ...section("Changes", renderDiff([plan])),
-      ...section(
-        "Skipped",
-        // Those of a key are told above, under that key.
-        plan.skips
-          .filter((skip) => !isTold(skip))
-          .map((skip) => printable(`${describeSkip(skip)} [${skip.reason}]`)),
-      ),
-      ...section(
-        "Warnings",
-        plan.warnings.map(({ message }) => printable(message)),
-      ),
-      hasEdits(plan) ? summarize([plan]) : "No changes.",
-    ]);
-  }
-  failIfIncomplete([...(error === undefined ? [] : [error]), ...others.errors]);
+  const refusals = options.nodes === undefined ? await rehearseLive(options, plan) : [];
+  const explanation: Explanation = {
+    plan,
+    managed: isManaged(policy, node),
+    state: refusals.length > 0 ? "failing" : stateOf(policy, plan),
+    refusals,
+    holds: holds.filter((hold) => hold.nodes.includes(node.name)),
+    keys: [
+      ...explainKeys(plan),
+      ...pins.map((holding) => explainPin(policy, holding, plan, claims)),
+    ],
+    facts: offered && offeredPaths(everything, offered, node),
+    now,
+  };
+  if (options.output === "json") printJson(explanationAsJson(explanation));
+  else printLines(renderExplanation(explanation));
+  failIfIncomplete(await errorsIn(nodes, sources));
+}
+
+/** Reads the rest of the fleet only where it decides this node's plan. That plan comes first. */
+async function planAround(
+  policy: Policy,
+  sources: Sources,
+  subject: Surveyed,
+  { claims, holdings, now }: { claims: Claims; holdings: Holding[]; now: number },
+): Promise<NodePlans & { pins: Holding[] }> {
+  const alone = planNodes(policy, [subject], now);
+  const [{ node, after, disruptions }] = alone.nodes as [NodePlan];
+  const mayMoveHere = ({ pin, holders }: Holding): boolean => {
+    const isEligible = (each: NodeView): boolean => !problemWith(policy, pin, each, claims);
+    const isInOrder = holders.length > 0 && holders.every(isEligible);
+    return !isInOrder && (isEligible(after) || Object.hasOwn(node.labels, pin.key));
+  };
+  const dependsOnFleet =
+    disruptions.some((disruption) => !isUnlimited(policy, disruption, now)) ||
+    // Only other nodes' records show whether an empty config was lost, which holds the gate.
+    (policy.isEmpty && isGated(policy, node)) ||
+    holdings.some(mayMoveHere);
+  if (!dependsOnFleet) return { ...alone, pins: holdings };
+
+  const isOther = ({ name }: NodeView): boolean => name !== node.name;
+  const { nodes } = await survey(
+    policy,
+    sources,
+    (each) => isOther(each) && isManaged(policy, each),
+  );
+  return planFleet(policy, [subject, ...nodes.filter((each) => isOther(each.node))], claims, now);
+}
+
+async function holdingOf(pin: Pin, cluster: Cluster): Promise<Holding> {
+  const holders: NodeView[] = [];
+  for await (const page of cluster.pages({ withLabel: pin.key }))
+    holders.push(...page.map(viewNode));
+  return { pin, holders, skips: [] };
+}
+
+async function rehearseLive(
+  options: ExplainOptions,
+  plan: NodePlan,
+): Promise<Explanation["refusals"]> {
+  const { connect } = await import("../inputs/live-cluster.ts");
+  const { rehearse } = await import("../inputs/rehearsal.ts");
+  return rehearse(await connect(options), plan);
+}
+
+function problemWith(policy: Policy, pin: Pin, node: NodeView, claims: Claims): string | undefined {
+  return whyIneligible(policy, pin, node, claims.get(pin.claim ?? ""), Infinity);
 }
 
 function explainPin(
   policy: Policy,
-  { pin, holders, skips }: PinPlan,
+  { pin, holders, skips }: Holding,
   { node, after }: NodePlan,
-  claims: ReadonlyMap<string, ClaimZones>,
+  claims: Claims,
 ): KeyStory {
   const holds = holders.some(({ name }) => name === node.name);
-  const problem = whyIneligible(policy, pin, after, claims.get(pin.claim ?? ""), Infinity);
+  const problem = problemWith(policy, pin, after, claims);
   const elsewhere =
     holders.length > 0
       ? `it is held by ${someOf(holders.map(({ name }) => name))}`
@@ -113,19 +153,4 @@ function explainPin(
     current: own(node.labels, pin.key),
     rules: [{ rule: "pin", says }],
   };
-}
-
-function renderFacts(facts: Record<string, string>, asPaths: boolean): string[] {
-  return Object.entries(facts)
-    .filter(([path]) => path.startsWith("instance.") === asPaths)
-    .map(([path, value]) => `${printable(path)} ${paint("dim", "=")} ${printable(value || '""')}`);
-}
-
-function renderKey({ target, key, value, current, stays, rules }: KeyStory): string[] {
-  const state = stays ? `stays ${JSON.stringify(current)}` : "is not set";
-  const headline =
-    value === undefined
-      ? paint("dim", printable(`${target} ${key} ${state}`))
-      : printable(`${target} ${key} = ${JSON.stringify(value)}`);
-  return [headline, ...rules.map(({ rule, says }) => printable(`    ${rule}: ${says}`))];
 }

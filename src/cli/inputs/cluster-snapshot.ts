@@ -3,7 +3,6 @@ import { stat } from "node:fs/promises";
 import * as z from "zod";
 import type { KubeNode } from "../../model/node.ts";
 import { PodViewer, type KubeDaemonSet, type PodView } from "../../model/pod.ts";
-import { matchesSelector, parseSelector } from "../../model/selector.ts";
 import { claimZones, type PersistentVolume, type VolumeClaim } from "../../plan/claim-zones.ts";
 import { Unavailable, type Cluster, type Wanted } from "./cluster.ts";
 import { daemonSetSchema, nodeSchema, otherSchema, podSchema } from "./kube-schemas.ts";
@@ -44,19 +43,26 @@ export function openClusterSnapshot(path: string, wanted: Wanted): Cluster {
       `${path} lists no ${plural}; save \`kubectl get nodes,pods,daemonsets -A -o json\``,
     );
   };
+  // A file can be searched now and read in full later, which a pipe cannot.
+  const nodesMentioning = async function* (word: string | undefined): AsyncGenerator<KubeNode> {
+    if (word !== undefined && wanted.isForOneNode && !reading && (await isRegularFile(path)))
+      yield* searchFor(path, word);
+    else yield* (await contents()).nodes.values();
+  };
   return {
-    async *pages(labelSelector = "") {
-      const selector = parseSelector(labelSelector);
-      const nodes = [...(await contents()).nodes.values()].filter(({ metadata }) =>
-        matchesSelector(selector, metadata.labels ?? {}),
-      );
-      for (let at = 0; at < nodes.length; at += PAGE_SIZE) yield nodes.slice(at, at + PAGE_SIZE);
+    async *pages({ withLabel, pageSize = PAGE_SIZE } = {}) {
+      const page: KubeNode[] = [];
+      for await (const node of nodesMentioning(withLabel)) {
+        if (withLabel === undefined || Object.hasOwn(node.metadata.labels ?? {}, withLabel))
+          page.push(node);
+        if (page.length === pageSize) yield page.splice(0);
+      }
+      yield page;
     },
     async node(name) {
-      // A file can be searched now and read in full later, which a pipe cannot.
-      const found =
-        !reading && (await isRegularFile(path)) ? await searchFor(path, name) : undefined;
-      return found ?? (await contents()).nodes.get(name);
+      for await (const node of nodesMentioning(name))
+        if (node.metadata.name === name || node.spec?.providerID?.endsWith(`/${name}`)) return node;
+      return undefined;
     },
     async claimZones(name) {
       const { others } = await contents();
@@ -105,14 +111,10 @@ async function readContents(path: string, wanted: Wanted): Promise<Contents> {
   return contents;
 }
 
-/** Parses only the objects that mention `name`, and stops at the node. */
-async function searchFor(path: string, name: string): Promise<KubeNode | undefined> {
-  for await (const item of objectsIn(path)) {
-    if (!item.mentions(name) || item.check(kindSchema).kind !== "Node") continue;
-    const node = item.check(nodeSchema);
-    if (node.metadata.name === name) return node;
-  }
-  return undefined;
+/** Parses only the objects that mention `word`. */
+async function* searchFor(path: string, word: string): AsyncGenerator<KubeNode> {
+  for await (const item of objectsIn(path))
+    if (item.mentions(word) && item.check(kindSchema).kind === "Node") yield item.check(nodeSchema);
 }
 
 async function* objectsIn(path: string): AsyncGenerator<SnapshotItem> {

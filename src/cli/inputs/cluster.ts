@@ -12,7 +12,8 @@ export interface NodeOptions extends GlobalOptions {
 export class Unavailable extends Error {}
 
 export interface Cluster {
-  pages(labelSelector?: string): AsyncGenerator<KubeNode[]>;
+  pages(options?: { withLabel?: string; pageSize?: number }): AsyncGenerator<KubeNode[], void>;
+  /** A file also answers to an instance's id. */
   node(name: string): Promise<KubeNode | undefined>;
   claimZones(claim: string): Promise<ClaimZones>;
   /** This and `daemonSets` may throw `Unavailable`. */
@@ -23,6 +24,8 @@ export interface Cluster {
 /** Standard input can be read only once, so a command says beforehand what a file must give it. */
 export interface Wanted {
   pods?: boolean;
+  /** Files are searched, and read in full only if that turns out to be needed. */
+  isForOneNode?: boolean;
 }
 
 /** Pages of nodes, from `--nodes FILE` or else the live cluster. */

@@ -1,4 +1,5 @@
 /** The config, for commands that read it once. */
+import { compileConfig } from "../../config/compile.ts";
 import { loadConfig, readConfig, type Loaded } from "../../config/load.ts";
 import { formatProblem } from "../../config/problems.ts";
 import type { DeployedConfig } from "../../kube/deployed-config.ts";
@@ -8,54 +9,84 @@ import { printNotice } from "../output/terminal.ts";
 import type { NodeOptions } from "./cluster.ts";
 import { configIn } from "./helm-values.ts";
 
-export interface FoundConfig extends Loaded {
-  /** Where the config came from, for people. Absent where there is no config. */
+export interface ConfigText {
+  text: string;
+  /** Where it came from, for people. Absent where there is no config. */
   source?: string;
+  /** Present for a config that is deployed. */
+  namespace?: string;
 }
 
+export type FoundConfig = Loaded & Pick<ConfigText, "source">;
+
 /** `likeRun` is for commands that describe `run`, and so must forgive the typos that it forgives. */
-export async function openConfig({ config }: GlobalOptions, likeRun = false): Promise<Loaded> {
-  if (!config) return load(undefined, "", likeRun);
-  const { text, problems } = configIn(config, await readConfig(config));
-  if (problems.length > 0) {
-    const lines = problems.map((problem) => formatProblem(config, problem, "error"));
-    throw new Error(["the config is not valid", ...lines].join("\n"));
-  }
-  return load(config, text, likeRun);
+export async function openConfig({ config }: GlobalOptions, likeRun = false): Promise<FoundConfig> {
+  return load(await readNamed(config), likeRun);
 }
 
 export async function loadPolicy(options: GlobalOptions, likeRun = false): Promise<Policy> {
   return (await openConfig(options, likeRun)).policy;
 }
 
-/**
- * The config that `--config` names, or else the one deployed in the cluster, or else none. In the
- * last two cases it says which on stderr. With `--nodes`, the cluster is not asked.
- */
+/** Loads what `findConfigText` finds, and says on stderr which deployed config that is. */
 export async function findConfig(options: NodeOptions, likeRun = false): Promise<FoundConfig> {
-  if (options.config || options.nodes !== undefined)
-    return { ...(await openConfig(options, likeRun)), source: options.config || undefined };
+  const found = await findConfigText(options);
+  const isDeployed = found.namespace !== undefined;
+  if (isDeployed) printNotice(`Using the deployed config, from the ${found.source}.`);
+  // The controller runs a deployed config in spite of its typos, so they must not stop a command.
+  return load(found, likeRun || isDeployed);
+}
 
-  const { connect } = await import("./live-cluster.ts");
-  const { findDeployedConfigs } = await import("../../kube/deployed-config.ts");
-  const found = await findDeployedConfigs(await connect(options));
+/** The config that `--config` names, or else the deployed one, or else none. `--nodes` asks no cluster. */
+export async function findConfigText(options: NodeOptions): Promise<ConfigText> {
+  if (options.config || options.nodes !== undefined) return readNamed(options.config);
+  const found = await readDeployed(options);
   const [deployed, ...others] = found === "denied" ? [] : found;
   if (!deployed) {
     const why = found === "denied" ? "you may not list ConfigMaps" : "none is deployed";
     printNotice(`Using no config: --config names none, and ${why}.`);
-    return openConfig(options);
+    return { text: "" };
   }
   if (others.length > 0) throw tooMany(deployed, others);
-  const source = `ConfigMap ${nameOf(deployed)}`;
-  printNotice(`Using the deployed config, from the ${source}.`);
-  // The controller runs this text in spite of its typos, so they must not stop a command either.
-  return { ...(await load(source, deployed.text, true)), source };
+  return {
+    text: deployed.text,
+    source: `ConfigMap ${nameOf(deployed)}`,
+    namespace: deployed.namespace,
+  };
 }
 
-async function load(name: string | undefined, text: string, likeRun: boolean): Promise<Loaded> {
-  const loaded = await loadConfig(name, text, likeRun);
+/** The deployed config that shares the ownership record of `policy`, where one can be read. */
+export async function findRivalPolicy(
+  options: GlobalOptions,
+  { owner }: Policy,
+): Promise<Policy | undefined> {
+  const found = await readDeployed(options);
+  if (found === "denied") {
+    printNotice("warning: you may not list ConfigMaps, so the deployed config was not checked");
+    return undefined;
+  }
+  const compiled = await Promise.all(found.map(({ text }) => compileConfig(text)));
+  return compiled.find(({ policy }) => policy && policy.owner === owner)?.policy;
+}
+
+async function readNamed(path: string | undefined): Promise<ConfigText> {
+  if (!path) return { text: "" };
+  const { text, problems } = configIn(path, await readConfig(path));
+  if (problems.length === 0) return { text, source: path };
+  const lines = problems.map((problem) => formatProblem(path, problem, "error"));
+  throw new Error(["the config is not valid", ...lines].join("\n"));
+}
+
+async function readDeployed(options: GlobalOptions): Promise<DeployedConfig[] | "denied"> {
+  const { connect } = await import("./live-cluster.ts");
+  const { findDeployedConfigs } = await import("../../kube/deployed-config.ts");
+  return findDeployedConfigs(await connect(options));
+}
+
+async function load({ text, source }: ConfigText, likeRun: boolean): Promise<FoundConfig> {
+  const loaded = await loadConfig(source, text, likeRun);
   for (const warning of loaded.warnings) printNotice(warning);
-  return loaded;
+  return { ...loaded, source };
 }
 
 function tooMany(first: DeployedConfig, others: readonly DeployedConfig[]): Error {

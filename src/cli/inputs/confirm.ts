@@ -7,7 +7,10 @@ export async function confirm(question: string): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   // Ctrl-C and Ctrl-D close the terminal, and may leave the question unanswered.
   const closed = once(terminal, "close").then(() => "");
-  const answer = await Promise.race([terminal.question(`${question} [y/N] `).catch(() => ""), closed]);
+  const answer = await Promise.race([
+    terminal.question(`${question} [y/N] `).catch(() => ""),
+    closed,
+  ]);
   terminal.close();
   return /^y(es)?$/i.test(answer.trim());
 }

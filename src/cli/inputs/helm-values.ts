@@ -16,14 +16,14 @@ import { readYaml } from "../../config/yaml.ts";
 const KEY = "labelerConfig";
 const TEXT_FIELDS = ["name", "value", "expr"];
 
-export interface ConfigText {
+export interface ExtractedConfig {
   text: string;
   /** What Helm would do to it that the config's own checks cannot see. */
   problems: Problem[];
 }
 
 /** Gives `saved` itself unless it has `labelerConfig`, at the top or under a subchart's name. */
-export function configIn(path: string, saved: string): ConfigText {
+export function configIn(path: string, saved: string): ExtractedConfig {
   const whole = { text: saved, problems: [] };
   // `readYaml` holds the limits on size and nesting, and the caller reports what it refuses.
   if (!saved.includes(KEY) || readYaml(saved).data === undefined) return whole;

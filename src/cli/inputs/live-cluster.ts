@@ -32,7 +32,8 @@ export async function openLiveCluster(
   const client = await connect(options);
   return {
     client,
-    pages: (labelSelector) => listPages<KubeNode>(client, { ...NODES, labelSelector }),
+    pages: ({ withLabel, pageSize = NODES.pageSize } = {}) =>
+      listPages<KubeNode>(client, { ...NODES, labelSelector: withLabel, pageSize }),
     node: (name) => retry(() => getNode(client, name)),
     claimZones: (claim) => retry(() => readClaimZones(client, claim)),
     async *pods() {

@@ -4,7 +4,6 @@ import { stat } from "node:fs/promises";
 import * as z from "zod";
 import { toDotPath } from "zod/v4/core";
 import { messageOf } from "../../base/errors.ts";
-import { readText } from "../../base/read-text.ts";
 import { JsonSplitter } from "./split-json.ts";
 
 const MIB = 1024 * 1024;
@@ -178,22 +177,5 @@ async function* chunksOf(path: string): AsyncGenerator<Buffer> {
     }
   } catch (error) {
     throw new Error(`cannot read ${path}: ${messageOf(error)}`, { cause: error });
-  }
-}
-
-export async function readJson<Result>(
-  path: string,
-  schema: z.ZodType<Result>,
-  command: string,
-): Promise<Result> {
-  const content = await readText(path, 500 * MIB);
-  try {
-    return schema.parse(JSON.parse(content));
-  } catch (error) {
-    const [issue] = error instanceof z.ZodError ? error.issues : [];
-    const cause = issue
-      ? [toDotPath(issue.path), issue.message].filter(Boolean).join(": ")
-      : messageOf(error);
-    throw new Error(`${path} is not the output of \`${command}\`: ${cause}`, { cause: error });
   }
 }

@@ -1,18 +1,16 @@
-/** Reads nodes and their facts once, live or offline, for `plan`, `explain` and `cleanup`. */
-import { backoffMs } from "../../base/backoff.ts";
-import { pause } from "../../base/clock.ts";
+/** Reads nodes and their facts once, live or offline, for the commands that plan. */
 import { compareText } from "../../base/compare-text.ts";
 import { messageOf } from "../../base/errors.ts";
-import type { Facts } from "../../facts/facts.ts";
-import { attachedKinds, gatherAttached, gatherFacts, type Lookups } from "../../facts/gather.ts";
+import { deniedSources, type Lookups } from "../../facts/gather.ts";
+import { readFacts } from "../../facts/read.ts";
+import { instance } from "../../facts/sources/instance.ts";
 import { viewNode, type NodeView } from "../../model/node.ts";
 import type { Policy } from "../../model/policy.ts";
+import { lacksFacts } from "../../plan/brake.ts";
 import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
-import { count, showProgress } from "../output/terminal.ts";
+import { count, showProgress, someOf } from "../output/terminal.ts";
 import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
-
-const ATTEMPTS = 4;
 
 export interface SourceOptions extends NodeOptions {
   instances?: string[];
@@ -21,82 +19,86 @@ export interface SourceOptions extends NodeOptions {
 export interface Sources {
   cluster: Cluster;
   lookups: Lookups;
+  /** Whether `lookups` answers from files. */
+  isOffline?: boolean;
 }
 
-export interface Reading {
-  facts: Facts;
-  /** Why AWS could not be read in full. */
-  error?: string;
+export interface Survey {
+  /** Sorted by name. */
+  nodes: Surveyed[];
+  /** Why the facts are incomplete. */
+  errors: string[];
 }
 
 export async function openSources(options: SourceOptions, wanted?: Wanted): Promise<Sources> {
-  if (options.nodes !== undefined && !options.instances) {
-    throw new Error("--nodes needs --instances, the output of `aws ec2 describe-instances`");
-  }
+  if (options.nodes !== undefined && !options.instances)
+    throw new Error(`--nodes needs --instances, the output of \`${instance.command}\``);
   const cluster = await openCluster(options, wanted);
-  const lookups = options.instances
-    ? await (await import("./aws-snapshot.ts")).readAwsSnapshot(options.instances)
-    : new (await import("../../aws/lookups.ts")).Aws();
-  return { cluster, lookups };
+  if (options.instances) {
+    const { readAwsSnapshot } = await import("./aws-snapshot.ts");
+    return { cluster, lookups: await readAwsSnapshot(options.instances), isOffline: true };
+  }
+  const { Aws, withRetries } = await import("../../aws/lookups.ts");
+  return { cluster, lookups: withRetries(new Aws()) };
 }
 
-/** Every node, by name, with facts for those that are `wanted`. */
+/** Every node, with facts for those that are `wanted`. Only a page of whole nodes is held at a time. */
 export async function survey(
   policy: Policy,
-  { cluster, lookups }: Sources,
+  sources: Sources,
   wanted: (node: NodeView) => boolean,
-): Promise<{ nodes: Surveyed[]; errors: string[] }> {
-  const nodes: (Surveyed & Reading)[] = [];
+): Promise<Survey> {
+  const nodes: Surveyed[] = [];
+  const readings: Promise<void>[] = [];
   let done = 0;
-  const read = async (entry: Surveyed & Reading): Promise<void> => {
-    Object.assign(entry, { error: undefined }, await readFacts(policy, lookups, entry.node));
-    if (++done % 100 === 0)
-      showProgress(
-        `Reading EC2: ${Math.min(done, nodes.length)} of ${count(nodes.length, "node")}`,
-      );
+  const read = async (entry: Surveyed): Promise<void> => {
+    entry.facts = await readFacts(policy, sources.lookups, entry.node);
+    if (++done % 100 === 0) showProgress(`Reading EC2: ${done} of ${count(nodes.length, "node")}`);
   };
   try {
-    const readings: Promise<void>[] = [];
-    for await (const page of cluster.pages()) {
-      const entries = page.map((raw) => ({ node: viewNode(raw), facts: {} }));
-      for (const entry of entries) {
+    for await (const page of sources.cluster.pages()) {
+      for (const raw of page) {
+        const entry = { node: viewNode(raw), facts: {} };
         nodes.push(entry);
         if (wanted(entry.node)) readings.push(read(entry));
       }
       showProgress(`Listing nodes: ${nodes.length}`);
+      // Files answer at once, and their answers would pile up behind the listing.
+      if (sources.isOffline) await Promise.all(readings.splice(0));
     }
     await Promise.all(readings);
-    for (let attempt = 1; attempt < ATTEMPTS && nodes.some(({ error }) => error); attempt++) {
-      await pause(backoffMs(attempt));
-      await Promise.all(nodes.filter(({ error }) => error).map(read));
-    }
   } finally {
     showProgress("");
   }
   nodes.sort((a, b) => compareText(a.node.name, b.node.name));
-  return { nodes, errors: [...new Set(nodes.flatMap(({ error }) => error ?? []))] };
+  return { nodes, errors: await errorsIn(nodes, sources) };
 }
 
-export async function readFacts(
-  policy: Policy,
-  lookups: Lookups,
-  node: NodeView,
-): Promise<Reading> {
-  if (typeof node.instance === "string") return { facts: {} };
-  const request = {
-    policy,
-    lookups,
-    subject: { ...node.instance, urgent: false },
-    attached: attachedKinds(policy, node),
-  };
-  const facts = await gatherFacts(request);
-  if (facts.gap?.reason === "lookup-failed") return { facts, error: facts.gap.message };
-  if (!facts.instance || request.attached.length === 0) return { facts };
-  const { attached, error } = await gatherAttached(request, facts.instance);
-  return {
-    facts: { ...facts, attached },
-    error: error === undefined ? undefined : messageOf(error),
-  };
+/** Why the facts of these nodes are not the whole truth. A node that was not read gives no error. */
+export async function errorsIn(
+  nodes: readonly Surveyed[],
+  { isOffline }: Sources,
+): Promise<string[]> {
+  const failures = nodes.flatMap(({ facts }) => [
+    ...(facts.error === undefined ? [] : [messageOf(facts.error)]),
+    ...deniedSources(facts).map(({ message }) => message),
+  ]);
+  const missing = nodes.filter(({ facts }) => facts.gap?.reason === "not-found");
+  // A node that is not Ready may simply have lost its instance, unless every node has.
+  const isAnyFound = nodes.some(
+    ({ facts }) => facts.instance || facts.gap?.reason === "instance-gone",
+  );
+  const unexplained = missing.filter(({ node, facts }) => !isAnyFound || lacksFacts(node, facts));
+  const [first] = unexplained;
+  if (!first) return [...new Set(failures)];
+  const names = someOf(
+    unexplained.map(({ node }) => node.name),
+    1,
+  );
+  const remedy = isOffline
+    ? `give --instances the output of \`${instance.command}\`, for the nodes' account and each of their regions`
+    : `the credentials from ${await (await import("../../aws/credentials.ts")).describeCredentials()} may be for another AWS account`;
+  return [...new Set(failures), `${first.facts.gap?.message} for ${names}; ${remedy}`];
 }
 
 export async function readClaims(

@@ -1,99 +1,82 @@
 /** A plan for people. What matters most comes last, where a terminal leaves it in view. */
-import { compareText } from "../../base/compare-text.ts";
-import { groupBy } from "../../base/group-by.ts";
+import type { Change } from "../../model/changes.ts";
+import { CAPACITY_TYPE_LABEL } from "../../model/keys.ts";
 import type { Skip } from "../../model/outcome.ts";
+import type { Hold } from "../../plan/brake.ts";
 import type { NodePlan } from "../../plan/fleet.ts";
-import type { AutoscalerHints } from "../../plan/hints.ts";
-import type { PinPlan } from "../../plan/pins.ts";
-import { hasEdits, renderDiff, summarize } from "./diff.ts";
-import { count, paint, printable, section, someOf } from "./terminal.ts";
+import type { BrakedPinPlan } from "../../plan/pin-brake.ts";
+import type { WorkloadReport } from "../inputs/workloads.ts";
+import { hasEdits, heldEdits, renderDiff, summarize } from "./diff.ts";
+import { renderHolds } from "./holds.ts";
+import { nodesOf, renderNotes, skipNote, type Note } from "./notes.ts";
+import { count, paint, section } from "./terminal.ts";
+import { renderWorkloads, summarizeWorkloads } from "./workloads.ts";
 
-const MAX_NOTES_OF_A_KIND = 5;
 const HINTS_POINTER =
-  "Autoscalers cannot foresee these keys: `eks-node-labeler hints` says what to tell them.";
+  "Autoscalers cannot foresee these keys. `eks-node-labeler hints` says what to tell them.";
 
-interface Note {
-  /** A skip's reason or a warning's kind. */
-  kind: string;
-  lines: string[];
-  /** Absent where the note is about the fleet. */
-  node?: string;
+export interface PlanReport {
+  nodes: readonly NodePlan[];
+  pins: readonly BrakedPinPlan[];
+  holds: readonly Hold[];
+  /** Absent where no change could hurt a pod, so that none was read. */
+  workloads?: WorkloadReport;
+  now: number;
 }
 
-export function renderPlan(
-  nodes: readonly NodePlan[],
-  pins: readonly PinPlan[],
-  hints: AutoscalerHints | undefined,
-): string[] {
-  const skips = [
-    ...nodes.flatMap(({ node, skips: own }) => own.map((skip) => skipNote(skip, node.name))),
-    ...pins.flatMap(({ skips: own, shortfall }) =>
-      own.map((skip) => skipNote({ ...skip, message: `${skip.message}; shortfall ${shortfall}` })),
-    ),
-  ];
-  const warnings = [
-    ...nodes.flatMap(({ node, warnings: own }) =>
-      own.map(({ kind, message }): Note => ({ kind, lines: [message], node: node.name })),
-    ),
-    ...(hints?.warnings ?? []).map((message): Note => ({ kind: "pin-in-group", lines: [message] })),
-  ];
-  const skipped = nodes.filter(({ skips: own }) => own.length > 0).length;
+export function renderPlan(report: PlanReport): string[] {
+  const { nodes, holds, workloads, now } = report;
+  const skips = skipsOf(report).map(skipNote);
+  const warnings = nodes.flatMap(({ node, warnings: own }) =>
+    own.map(({ kind, message }): Note => ({ kind, lines: [message], node: node.name })),
+  );
+  const skipped = nodesOf(skips).length;
   const evicting = nodesOf(warnings.filter(({ kind }) => kind === "evicts-pods")).length;
+  const held = nodes.filter((each) => each.held.length > 0).length;
   const summary = [
-    nodes.some(hasEdits) ? summarize(nodes) : `No changes to ${count(nodes.length, "node")}.`,
+    nodes.some(hasEdits)
+      ? summarize(nodes)
+      : `No changes to ${count(nodes.length, "node")}${held > 0 ? " yet" : ""}.`,
+    held > 0 ? paint("red", `The brake holds changes to ${count(held, "node")}.`) : [],
     skipped > 0 ? `Something is skipped on ${count(skipped, "node")}.` : [],
-    evicting > 0 ? paint("red", `Pods may be evicted from ${count(evicting, "node")}.`) : [],
+    evicting > 0 && workloads?.unread.length
+      ? paint("red", `Pods may be evicted from ${count(evicting, "node")}.`)
+      : [],
+    workloads ? summarizeWorkloads(workloads) : [],
   ];
   return [
     ...section("Changes", renderDiff(nodes)),
+    ...(nodes.some(({ changes }) => changes.some(affectsScaling)) ? [HINTS_POINTER, ""] : []),
     ...section("Skipped", renderNotes(skips)),
     ...section("Warnings", renderNotes(warnings)),
-    ...(hints && hasAdvice(hints) ? [HINTS_POINTER] : []),
+    ...section("Held changes", renderDiff(nodes.map(heldEdits))),
+    ...section(
+      held > 0 ? "Workloads, if the held changes are approved" : "Workloads",
+      workloads ? renderWorkloads(workloads) : [],
+    ),
+    ...section("Held by the brake", renderHolds(holds, now)),
     summary.flat().join(" "),
   ];
 }
 
-function skipNote({ reason, target, key, rule, message }: Skip, node?: string): Note {
-  const subject = key === undefined ? [] : [`${target} ${key}${rule ? ` (${rule})` : ""}:`];
-  return { kind: reason, lines: [...subject, message], node };
+/** Every skip but those of held changes, which are shown with their hold. */
+export function skipsOf({
+  nodes,
+  pins,
+}: Pick<PlanReport, "nodes" | "pins">): (Skip & { node?: string })[] {
+  const isShown = ({ reason }: Skip): boolean => reason !== "over-budget";
+  return [
+    ...nodes.flatMap(({ node, skips }) =>
+      skips.filter(isShown).map((skip) => ({ ...skip, node: node.name })),
+    ),
+    ...pins.flatMap(({ skips, shortfall }) =>
+      skips
+        .filter(isShown)
+        .map((skip) => ({ ...skip, message: `${skip.message}; shortfall ${shortfall}` })),
+    ),
+  ];
 }
 
-/** Under each kind, the notes that concern the most nodes. */
-function renderNotes(notes: readonly Note[]): string[] {
-  return [...groupBy(notes, ({ kind }) => kind)]
-    .sort(([a], [b]) => compareText(a, b))
-    .flatMap(([kind, ofKind]) => {
-      const distinct = [...groupBy(ofKind, ({ lines }) => lines.join()).values()].sort(
-        (a, b) => b.length - a.length,
-      );
-      const hidden = distinct.length - MAX_NOTES_OF_A_KIND;
-      const affected = nodesOf(ofKind).length;
-      return under(paint("yellow", kind) + (affected > 0 ? `, ${count(affected, "node")}` : ""), [
-        ...distinct.slice(0, MAX_NOTES_OF_A_KIND).flatMap(renderNote),
-        ...(hidden > 0 ? [`and ${hidden} more, which -o json lists`] : []),
-      ]);
-    });
-}
-
-function renderNote(same: readonly Note[]): string[] {
-  const [first = "", ...rest] = same[0]?.lines.map(printable) ?? [];
-  const names = nodesOf(same);
-  const where = names.length > 0 ? [paint("dim", `on ${someOf(names, 1)}`)] : [];
-  return [first, ...[...rest, ...where].map(indent)];
-}
-
-function nodesOf(notes: readonly Note[]): string[] {
-  return [...new Set(notes.flatMap(({ node }) => node ?? []))];
-}
-
-function hasAdvice({ groupTags, clusterAutoscalerFlags, nodePools }: AutoscalerHints): boolean {
-  return groupTags.length + clusterAutoscalerFlags.length + nodePools.length > 0;
-}
-
-function under(title: string, lines: readonly string[]): string[] {
-  return lines.length > 0 ? [title, ...lines.map(indent)] : [];
-}
-
-function indent(line: string): string {
-  return `  ${line}`;
+function affectsScaling({ target, key, after }: Change): boolean {
+  return target !== "annotation" && after !== undefined && key !== CAPACITY_TYPE_LABEL;
 }

@@ -1,5 +1,7 @@
 import { stripVTControlCharacters, styleText } from "node:util";
 
+const WRITE_SIZE = 64 * 1024;
+
 export type Style = "red" | "green" | "yellow" | "cyan" | "bold" | "dim";
 
 /** Colours only where stdout is a terminal, honouring NO_COLOR and FORCE_COLOR. */
@@ -16,11 +18,35 @@ export function printLines(lines: readonly string[]): void {
   if (lines.length > 0) process.stdout.write(`${lines.join("\n")}\n`);
 }
 
-export function printJson(value: unknown): void {
-  // JSON escapes only the C0 controls, and a terminal obeys these too.
-  printLines([
-    JSON.stringify(value, null, 2).replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escapeCharacter),
-  ]);
+/** Prints what `JSON.stringify` would, but a top-level list one element at a time. */
+export function printJson(value: object): void {
+  let pending = "";
+  const write = (text: string): void => {
+    pending += text;
+    if (pending.length < WRITE_SIZE) return;
+    process.stdout.write(pending);
+    pending = "";
+  };
+  const members = Object.entries(value).filter(([, member]) => member !== undefined);
+  if (Array.isArray(value) || members.length === 0) return printLines([jsonAt(0, value)]);
+  for (const [index, [key, member]] of members.entries()) {
+    write(`${index === 0 ? "{" : ","}\n  ${jsonAt(0, key)}: `);
+    if (!Array.isArray(member) || member.length === 0) write(jsonAt(2, member));
+    else {
+      member.forEach((element, at) => write(`${at === 0 ? "[" : ","}\n    ${jsonAt(4, element)}`));
+      write("\n  ]");
+    }
+  }
+  process.stdout.write(`${pending}\n}\n`);
+}
+
+function jsonAt(indent: number, value: unknown): string {
+  return (
+    JSON.stringify(value ?? null, null, 2)
+      // JSON escapes only the C0 controls, and a terminal obeys these too.
+      .replace(/[\x7f-\x9f\p{Bidi_Control}]/gu, escapeCharacter)
+      .replaceAll("\n", `\n${" ".repeat(indent)}`)
+  );
 }
 
 /** A message for the person, kept out of the results on stdout. */
@@ -64,5 +90,7 @@ function escapeCharacter(character: string): string {
 
 /** A titled, indented block and a blank line, or nothing where there are no lines. */
 export function section(title: string, lines: readonly string[]): string[] {
-  return lines.length > 0 ? [paint("bold", title), ...lines.map((line) => `  ${line}`), ""] : [];
+  return lines.length > 0
+    ? [paint("bold", title), ...lines.map((line) => line && `  ${line}`), ""]
+    : [];
 }

@@ -50,38 +50,62 @@ export function suggestGroups(nodes: readonly KubeNode[]): GroupSuggestion[] {
   });
 }
 
-function suggestGroup(identity: { name: string; kind?: string; selector?: string }, nodes: readonly KubeNode[]): GroupSuggestion {
+function suggestGroup(
+  identity: { name: string; kind?: string; selector?: string },
+  nodes: readonly KubeNode[],
+): GroupSuggestion {
   const size = count(nodes.length, "node");
   const os = shared(nodes, ({ status }) => osOf(status?.nodeInfo?.osImage ?? ""));
-  const isAutoMode = nodes.some(({ metadata }) => metadata.labels?.["eks.amazonaws.com/compute-type"] === "auto");
+  const isAutoMode = nodes.some(
+    ({ metadata }) => metadata.labels?.["eks.amazonaws.com/compute-type"] === "auto",
+  );
   if (!os || isAutoMode) {
-    const why = isAutoMode ? "EKS Auto Mode takes no user data" : "they do not all run one supported OS";
+    const why = isAutoMode
+      ? "EKS Auto Mode takes no user data"
+      : "they do not all run one supported OS";
     return { comment: `${identity.name} has ${size}, and is left out because ${why}.` };
   }
-  const names = [...new Set(nodes.flatMap(({ metadata }) => metadata.labels?.[INSTANCE_TYPE_LABEL] ?? []))].sort();
-  const types = new Map(names.flatMap((name) => builtInType(name) ?? []).map((type) => [type.name, type]));
+  const names = [
+    ...new Set(nodes.flatMap(({ metadata }) => metadata.labels?.[INSTANCE_TYPE_LABEL] ?? [])),
+  ].sort();
+  const types = new Map(
+    names.flatMap((name) => builtInType(name) ?? []).map((type) => [type.name, type]),
+  );
   const base = { ...identity, os, instance_types: names };
   if (!nodeGroupSchema.safeParse(base).success)
-    return { comment: `${identity.name} has ${size}, and is left out because its labels are not valid here.` };
+    return {
+      comment: `${identity.name} has ${size}, and is left out because its labels are not valid here.`,
+    };
   const passes = (entry: object): boolean => {
     const group = nodeGroupSchema.safeParse(entry).data;
     return group !== undefined && reportOn(group, nodes, types, DEFAULT_GATE_TAINT).status === "ok";
   };
 
-  const pods = shared(nodes, ({ status }) => parseQuantity("pods", status?.allocatable?.pods ?? ""));
+  const pods = shared(nodes, ({ status }) =>
+    parseQuantity("pods", status?.allocatable?.pods ?? ""),
+  );
   if (passes(base)) {
     const limit = pods === undefined ? "" : `, which allow ${pods} pods`;
     return { comment: `${size} with the default kubelet settings${limit}.`, entry: base };
   }
-  const reserved = RESERVABLE.map((resource) => [resource, shared(nodes, (node) => reservedOn(node, os, resource))]);
+  const reserved = RESERVABLE.map((resource) => [
+    resource,
+    shared(nodes, (node) => reservedOn(node, os, resource)),
+  ]);
   // Each setting is dropped again where the nodes pass without it.
   let settings = [["max_pods", pods], ...reserved].filter(([, value]) => value !== undefined);
   const entryWith = (chosen: typeof settings): object => {
     const { max_pods, ...amounts } = Object.fromEntries(chosen);
-    return { ...base, kubelet: { max_pods, kube_reserved: Object.keys(amounts).length > 0 ? amounts : undefined } };
+    return {
+      ...base,
+      kubelet: { max_pods, kube_reserved: Object.keys(amounts).length > 0 ? amounts : undefined },
+    };
   };
   if (!passes(entryWith(settings)))
-    return { comment: `${size} whose kubelet settings differ from each other. \`verify\` shows how.`, entry: base };
+    return {
+      comment: `${size} whose kubelet settings differ from each other. \`verify\` shows how.`,
+      entry: base,
+    };
   for (const setting of settings.toReversed()) {
     const fewer = settings.filter((other) => other !== setting);
     if (passes(entryWith(fewer))) settings = fewer;
@@ -97,17 +121,27 @@ function reservedOn({ status }: KubeNode, os: Os, resource: Reservable): string 
   const capacity = parseQuantity(resource, status?.capacity?.[resource] ?? "");
   const allocatable = parseQuantity(resource, status?.allocatable?.[resource] ?? "");
   if (capacity === undefined || allocatable === undefined) return undefined;
-  const amount = capacity - allocatable - withheld(resource, capacity, { eviction_hard: defaultHardEviction(os) });
+  const amount =
+    capacity -
+    allocatable -
+    withheld(resource, capacity, { eviction_hard: defaultHardEviction(os) });
   if (amount < 0) return undefined;
-  return resource !== "cpu" && amount % MI === 0 ? `${amount / MI}Mi` : formatQuantity(resource, amount);
+  return resource !== "cpu" && amount % MI === 0
+    ? `${amount / MI}Mi`
+    : formatQuantity(resource, amount);
 }
 
 function osOf(image: string): Os | undefined {
-  return (Object.keys(OS_NAMES) as Os[]).find((os) => new RegExp(`^${OS_NAMES[os]}\\b`).test(image));
+  return (Object.keys(OS_NAMES) as Os[]).find((os) =>
+    new RegExp(`^${OS_NAMES[os]}\\b`).test(image),
+  );
 }
 
 /** The value that all nodes have, if there is one. */
-function shared<Value>(nodes: readonly KubeNode[], valueOf: (node: KubeNode) => Value): Value | undefined {
+function shared<Value>(
+  nodes: readonly KubeNode[],
+  valueOf: (node: KubeNode) => Value,
+): Value | undefined {
   const [first, ...others] = new Set(nodes.map(valueOf));
   return others.length === 0 ? first : undefined;
 }

@@ -14,8 +14,12 @@ const MAX_EXPRESSION_CHARACTERS = 40_000;
 
 /** `machines` are those of `nodes` whose instance was found. */
 export function starterConfig(nodes: readonly KubeNode[], machines: readonly Machine[]): string[] {
-  const [cluster, ...otherClusters] = new Set(machines.flatMap(({ instance }) => instance.cluster ?? []));
-  const isManaged = nodes.some(({ metadata }) => own(metadata.annotations ?? {}, recordAnnotation(undefined)));
+  const [cluster, ...otherClusters] = new Set(
+    machines.flatMap(({ instance }) => instance.cluster ?? []),
+  );
+  const isManaged = nodes.some(({ metadata }) =>
+    own(metadata.annotations ?? {}, recordAnnotation(undefined)),
+  );
   const sections = [
     comment(
       `A starter config, made from ${count(nodes.length, "node")}. As it stands, it changes and removes nothing that they have. ` +
@@ -24,25 +28,33 @@ export function starterConfig(nodes: readonly KubeNode[], machines: readonly Mac
     cluster !== undefined && otherClusters.length === 0 ? yaml({ cluster_name: cluster }) : [],
     isManaged
       ? [
-          ...comment("Another config already owns keys on these nodes. Without an owner of its own, this one would remove them."),
+          ...comment(
+            "Another config already owns keys on these nodes. Without an owner of its own, this one would remove them.",
+          ),
           ...yaml({ owner: freeOwner(nodes) }),
         ]
       : [],
     [
-      ...comment("A change that would disturb more running nodes than this waits for an approval. These are the defaults."),
+      ...comment(
+        "A change that would disturb more running nodes than this waits for an approval. These are the defaults.",
+      ),
       ...yaml({ safety: { max_disrupted: "20%", max_evicted: 2 } }),
     ],
     labelsSection(machines),
     fromTagsSection(machines),
     groupsSection(nodes),
   ];
-  return sections.filter(({ length }) => length > 0).flatMap((lines) => [...lines, ""]).slice(0, -1);
+  return sections
+    .filter(({ length }) => length > 0)
+    .flatMap((lines) => [...lines, ""])
+    .slice(0, -1);
 }
 
 function labelsSection(machines: readonly Machine[]): string[] {
   let room = MAX_EXPRESSION_CHARACTERS;
   const lines = suggestLabels(machines).flatMap(({ comment: text, entries, isActive }) => {
-    if (isActive) room -= entries.reduce((sum, { expr = "", when = "" }) => sum + expr.length + when.length, 0);
+    if (isActive)
+      room -= entries.reduce((sum, { expr = "", when = "" }) => sum + expr.length + when.length, 0);
     const written = entries.length > 0 ? yaml(entries) : [];
     return [...comment(text), ...(isActive && room >= 0 ? written : commentedOut(written))];
   });
@@ -58,13 +70,18 @@ function fromTagsSection(machines: readonly Machine[]): string[] {
   };
   if (!from_tags.lists && !from_tags.cluster_autoscaler) return [];
   return [
-    ...comment("Some instances have tags that spell labels or taints. This would apply them, so run `plan` first."),
+    ...comment(
+      "Some instances have tags that spell labels or taints. This would apply them, so run `plan` first.",
+    ),
     ...commentedOut(yaml({ from_tags })),
   ];
 }
 
 function groupsSection(nodes: readonly KubeNode[]): string[] {
-  const lines = suggestGroups(nodes).flatMap(({ comment: text, entry }) => [...comment(text), ...(entry ? yaml([entry]) : [])]);
+  const lines = suggestGroups(nodes).flatMap(({ comment: text, entry }) => [
+    ...comment(text),
+    ...(entry ? yaml([entry]) : []),
+  ]);
   if (lines.length === 0) return [];
   return [
     ...comment(
@@ -79,19 +96,27 @@ function groupsSection(nodes: readonly KubeNode[]): string[] {
 function freeOwner(nodes: readonly KubeNode[]): string {
   for (let number = 1; ; number++) {
     const owner = number === 1 ? "starter" : `starter-${number}`;
-    if (!nodes.some(({ metadata }) => own(metadata.annotations ?? {}, recordAnnotation(owner)))) return owner;
+    if (!nodes.some(({ metadata }) => own(metadata.annotations ?? {}, recordAnnotation(owner))))
+      return owner;
   }
 }
 
 /** Quoted for YAML 1.1, so that Helm reads the same. */
 function yaml(value: object): string[] {
   // Inside double quotes, the escapes that `printable` makes are YAML's too.
-  const text = stringify(value, { version: "1.1", lineWidth: 0, blockQuote: false, aliasDuplicateObjects: false });
+  const text = stringify(value, {
+    version: "1.1",
+    lineWidth: 0,
+    blockQuote: false,
+    aliasDuplicateObjects: false,
+  });
   return text.trimEnd().split("\n").map(printable);
 }
 
 function comment(text: string): string[] {
-  const lines = printable(text).match(new RegExp(String.raw`\S.{0,${COMMENT_WIDTH}}(?=\s|$)|\S+`, "g"));
+  const lines = printable(text).match(
+    new RegExp(String.raw`\S.{0,${COMMENT_WIDTH}}(?=\s|$)|\S+`, "g"),
+  );
   return commentedOut(lines ?? []);
 }
 
