@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { CEL_CASES, FAILS } from "../../../test/support/cel-cases.ts";
 import { SCOPE as scope } from "../../../test/support/cel-scope.ts";
@@ -287,5 +288,27 @@ describe("the bound on cost", () => {
     const source =
       'size(tags.filter(k, k.matches("^example.*[0-9]$")).map(k, tags[k].upperAscii()))';
     expect(compiled(source).evaluate({ ...scope, tags })).toEqual({ kind: "value", value: "50" });
+  });
+});
+
+describe("the manual", () => {
+  const manual = readFileSync(new URL("../../../docs/cel.md", import.meta.url), "utf8");
+  const rowsAfter = (header: string) => {
+    const [table] = manual.slice(manual.search(new RegExp(`^\\| ${header} `, "m"))).split("\n\n");
+    const rows = table.split("\n").slice(2);
+    return rows.map((row) =>
+      row
+        .split(/ *\| */)
+        .slice(1, 3)
+        .map((cell) => cell.replaceAll("`", "")),
+    );
+  };
+
+  it.each(rowsAfter("To get"))("has a sound expression for: %s", (_, source) => {
+    expect(compiled(source).warnings).toEqual([]);
+  });
+
+  it.each(rowsAfter("Expression"))("gives the message for %s", (source, message) => {
+    expect(compileExpression(source, "expr")).toEqual([expect.stringContaining(message)]);
   });
 });
