@@ -303,6 +303,25 @@ spec:
   variables:
     - name: record
       expression: "\"eks-node-labeler/managed\""
+    # The record that a node registers with, and the keys in each of its lists.
+    - name: firstRecord
+      expression: >-
+        oldObject == null ? object.metadata.?annotations[?variables.record].orValue('{"v":1}') : '{"v":1}'
+    - name: labels
+      expression: >-
+        variables.firstRecord.contains('"labels":[')
+        ? variables.firstRecord.split('"labels":[')[1].split(']')[0].replace('"', '').split(',')
+        : []
+    - name: annotations
+      expression: >-
+        variables.firstRecord.contains('"annotations":[')
+        ? variables.firstRecord.split('"annotations":[')[1].split(']')[0].replace('"', '').split(',')
+        : []
+    - name: taints
+      expression: >-
+        variables.firstRecord.contains('"taints":[')
+        ? variables.firstRecord.split('"taints":[')[1].split(']')[0].replace('"', '').split(',')
+        : []
     - name: history
       expression: "\"eks-node-labeler/history\""
   validations:
@@ -311,6 +330,21 @@ spec:
         oldObject == null ||
         object.metadata.?annotations[?variables.record] == oldObject.metadata.?annotations[?variables.record]
       messageExpression: '"a kubelet may not change the annotation " + variables.record'
+      reason: Forbidden
+    # Only the controller's own spelling is allowed, so that the lists above are read as it reads them.
+    - expression: >-
+        variables.firstRecord.matches(r'^\{"v":1(,"labels":\["[-\w./:]+"(,"[-\w./:]+")*\])?(,"annotations":\["[-\w./:]+"(,"[-\w./:]+")*\])?(,"taints":\["[-\w./:]+"(,"[-\w./:]+")*\])?(,"tagged":\["[-\w./:]+"(,"[-\w./:]+")*\])?\}$')
+      messageExpression: '"a kubelet may not register with this value of the annotation " + variables.record'
+      reason: Forbidden
+    # The controller removes what the record lists, so a key listed in advance would undo a later
+    # change by an administrator. Keys that a kubelet can remove anyway are not checked, so that a
+    # node still joins when another webhook drops one of ours.
+    - expression: >-
+        variables.taints.all(id, object.?spec.?taints.orValue([]).exists(t, t.key + ":" + t.effect == id)) &&
+        variables.labels.all(key, object.metadata.?labels[?key].hasValue() ||
+        !(key.matches(r'(^|\.)(kubernetes|k8s)\.io/') || key in [])) &&
+        !variables.annotations.exists(key, key.matches(r'^eks-node-labeler/(managed|history)($|\.)'))
+      messageExpression: '"a kubelet may not list a key that the node lacks in the annotation " + variables.record'
       reason: Forbidden
     # The brake trusts the history, and the webhook never writes it.
     - expression: >-

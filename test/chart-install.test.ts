@@ -8,7 +8,7 @@ import {
   tool,
 } from "../sandbox/index.ts";
 import { CHART, MANIFESTS } from "../scripts/manifests.ts";
-import { historyAnnotation } from "../src/model/record.ts";
+import { formatNodeRecord, historyAnnotation } from "../src/model/record.ts";
 import { helm, loopbackArgs, objectsIn, ofKind, RELEASE, render } from "./support/chart.ts";
 import { outputOf } from "./support/commands.ts";
 import { EVERY_FEATURE, exerciseEveryFeature, GATE, GATED, PIN } from "./support/every-feature.ts";
@@ -199,6 +199,39 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
         await refused({ labels: { [PIN]: null } }, PIN);
       },
     );
+
+    it.each([
+      ['{"v":1,"taints":["quarantine:NoExecute"]}', "a key that the node lacks"],
+      ['{"v":1,"labels":["a","node-role.kubernetes.io/db"]}', "a key that the node lacks"],
+      ['{"v":1,"labels":["spare"]}', "a key that the node lacks"],
+      [`{"v":1,"annotations":["${HISTORY}"]}`, "a key that the node lacks"],
+      ['{"v":1,"pins":["spare"]}', "this value"],
+      ['{"v":1, "taints":["quarantine:NoExecute"]}', "this value"],
+      ['{"v":1,"t\\u0061ints":["quarantine:NoExecute"]}', "this value"],
+      ['{"v":1,"labels":["a"],"labels":["kubernetes.io/role"]}', "this value"],
+      ['{"v":1}\n', "this value"],
+      ['{"v":2}', "this value"],
+    ])("refuses a kubelet that registers with the record %s", async (record, message) => {
+      await expect(tryRegistering({ annotations: { [OURS]: record } })).rejects.toThrow(message);
+    });
+
+    it("admits a record of keys that the node has, or that a kubelet could remove anyway", async () => {
+      const record = formatNodeRecord({
+        labels: ["dropped", "node.kubernetes.io/lifecycle"],
+        annotations: ["Example.com/Dropped"],
+        taints: ["example.com/a_b:NoSchedule"],
+        pins: [],
+        tagged: ["volumes", "network_interfaces"],
+      });
+      await kube.asKubelet("new").create(`${NODES}?dryRun=All`, {
+        metadata: {
+          name: "new",
+          labels: { "node.kubernetes.io/lifecycle": "spot" },
+          annotations: { [OURS]: record },
+        },
+        spec: { taints: [{ key: "example.com/a_b", effect: "NoSchedule" }] },
+      });
+    });
 
     it("refuses a kubelet that registers with a history", async () => {
       await expect(tryRegistering({ annotations: { [HISTORY]: "" } })).rejects.toThrow(

@@ -1,8 +1,9 @@
 /** Each random node is registered twice: once through the webhook, and once for the controller alone. */
 import fc from "fast-check";
-import { afterAll, beforeEach, expect, it } from "vitest";
-import { addGroup, NODES, startSandbox } from "../sandbox/index.ts";
+import { afterAll, beforeAll, beforeEach, expect, it, vi } from "vitest";
+import { addGroup, hasTools, NODES, startSandbox } from "../sandbox/index.ts";
 import { stateOf as flatten } from "../soak/model.ts";
+import { render } from "./support/chart.ts";
 import {
   consult,
   GATE,
@@ -18,6 +19,7 @@ import {
 const SEEDS = Number(process.env.WEBHOOK_SEEDS ?? 5);
 const NODES_PER_CONFIG = 30;
 const RECORD = "eks-node-labeler/managed";
+const ADMISSION = "/apis/admissionregistration.k8s.io/v1";
 const ZONE = "topology.kubernetes.io/zone";
 const ROLE = "node-role.kubernetes.io/worker";
 
@@ -26,6 +28,20 @@ const { kube, fleet, aws } = sandbox;
 const { kubeconfig } = await sandbox.serviceAccount({ rules: REPLICA_RULES });
 beforeEach(() => sandbox.reset());
 afterAll(() => sandbox.stop());
+
+// The chart's admission policy must admit every record that the webhook writes. It refuses most
+// records that a kubelet supplies, so those nodes are exempt.
+beforeAll(async () => {
+  if (!(await hasTools("helm"))) return;
+  const [policy, binding] = await render(undefined, "--show-only=templates/admission-policy.yaml");
+  const expression = '!object.metadata.name.contains("forged")';
+  policy.spec.matchConditions.push({ name: "honest", expression });
+  await kube.create(`${ADMISSION}/validatingadmissionpolicies`, policy);
+  await kube.create(`${ADMISSION}/validatingadmissionpolicybindings`, binding);
+  const node = { metadata: { name: "probe", annotations: { [RECORD]: "" } } };
+  const register = () => kube.asKubelet("probe").create(`${NODES}?dryRun=All`, node);
+  await vi.waitFor(() => expect(register()).rejects.toThrow(RECORD), { timeout: 30_000 });
+});
 
 const oneOf = fc.constantFrom;
 const rarely = fc.integer({ min: 0, max: 9 }).map((n) => n === 5);
@@ -164,7 +180,7 @@ function launch(spec, index, way) {
   const group = `group-${index}`;
   addGroup(aws, group);
   aws.setTags(group, spec.groupTags);
-  const host = `${way}-${index}`;
+  const host = `${way}-${index}${spec.record ? "-forged" : ""}`;
   const isEarly = spec.cloud === "uninitialized";
   const launched = fleet.launch({
     ...spec,
