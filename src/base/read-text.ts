@@ -11,7 +11,7 @@ export async function readText(path: string, maxBytes: number): Promise<string> 
   };
   try {
     if (path !== "-") checkSize((await stat(path)).size);
-    const stream = path === "-" ? process.stdin : createReadStream(path, { highWaterMark: MIB });
+    const stream = path === "-" ? process.stdin : createReadStream(path);
     const chunks: Buffer[] = [];
     let size = 0;
     for await (const chunk of stream as AsyncIterable<Buffer>) {
