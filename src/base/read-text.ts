@@ -6,6 +6,20 @@ const MIB = 1024 * 1024;
 
 /** Reads a UTF-8 file or pipe, or standard input for `-`. It stops reading past `maxBytes`. */
 export async function readText(path: string, maxBytes: number): Promise<string> {
+  return decodeText(path, await readBytes(path, maxBytes));
+}
+
+export function decodeText(path: string, bytes: Uint8Array): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch (error) {
+    throw new Error(`cannot read ${path}: it is not UTF-8 text; save it as UTF-8`, {
+      cause: error,
+    });
+  }
+}
+
+export async function readBytes(path: string, maxBytes: number): Promise<Buffer> {
   const checkSize = (size: number): void => {
     if (size > maxBytes) throw new Error(`it is larger than the limit of ${formatSize(maxBytes)}`);
   };
@@ -18,10 +32,9 @@ export async function readText(path: string, maxBytes: number): Promise<string> 
       checkSize((size += chunk.length));
       chunks.push(chunk);
     }
-    return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
+    return Buffer.concat(chunks);
   } catch (error) {
-    const cause = error instanceof TypeError ? "it is not UTF-8 text; save it as UTF-8" : error;
-    throw new Error(`cannot read ${path}: ${messageOf(cause)}`, { cause: error });
+    throw new Error(`cannot read ${path}: ${messageOf(error)}`, { cause: error });
   }
 }
 
