@@ -2,11 +2,14 @@ import { execFileSync } from "node:child_process";
 import { availableParallelism, cpus } from "node:os";
 import { Command, InvalidArgumentError } from "commander";
 import { columns } from "../sandbox/columns.ts";
-import { builtProgram } from "../sandbox/index.ts";
+import { builtProgram, tool } from "../sandbox/index.ts";
 import { report, type Figure } from "./figures.ts";
 import { Rig, type Workload } from "./rig.ts";
+import { joinWhileBusy, tagEdit } from "./workloads/busy.ts";
 import { commands, offline } from "./workloads/commands.ts";
 import { joinBurst, joinOne } from "./workloads/join.ts";
+import { inventedRegions, slowFailures, tightPriority } from "./workloads/push-back.ts";
+import { ruleTests } from "./workloads/rule-tests.ts";
 import { handover, pin, settled } from "./workloads/running.ts";
 import { scale, scale20000 } from "./workloads/scale.ts";
 import { everyFeature, memory, rules, sharedTag, start1000, start5000 } from "./workloads/start.ts";
@@ -30,6 +33,12 @@ const WORKLOADS: Record<string, Workload> = {
   webhook,
   handover,
   "every-feature": everyFeature,
+  "join-while-busy": joinWhileBusy,
+  "tag-edit": tagEdit,
+  "slow-failures": slowFailures,
+  "tight-priority": tightPriority,
+  "invented-regions": inventedRegions,
+  "rule-tests": ruleTests,
   settled,
   scale,
   "scale-20000": scale20000,
@@ -67,6 +76,8 @@ const chosen = (names.includes("all") ? Object.keys(WORKLOADS) : names).map((nam
   return { name, workload };
 });
 
+// The image runs Node.js 24, so that is what is timed.
+process.env.LABELER_NODE ||= await tool("node");
 const subject =
   options.labeler ?? `Node.js ${execFileSync(builtProgram()[0], ["--version"]).toString().trim()}`;
 console.log(`${subject} on ${availableParallelism()} cores of ${cpus()[0]?.model}`);

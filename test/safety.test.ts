@@ -274,10 +274,9 @@ it("prints help for the bare command at a terminal, and runs when told to", asyn
   await fleet.join();
   const atTerminal = (args) => {
     const line = [...builtProgram(), ...args].map((word) => `'${word}'`).join(" ");
-    return sandbox.run([], {
-      command: ["script", "--quiet", "--return", "--command", line, "/dev/null"],
-      config: {},
-    });
+    // `script` waits for all its children, so a shell keeps it apart from the sandbox's watchdog.
+    const command = ["sh", "-c", 'script --quiet --return --command "$0" /dev/null; exit $?', line];
+    return sandbox.run([], { command, config: {} });
   };
   for (const args of [[], ["-c", "config.yaml"]])
     expect(await atTerminal(args)).toMatchObject({

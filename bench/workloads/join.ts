@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { AwsCall, Machine } from "../../sandbox/index.ts";
+import type { AwsCall, Machine, Program } from "../../sandbox/index.ts";
 import { figure, median, percentile } from "../figures.ts";
 import { Limit } from "../limit.ts";
 import type { Observer } from "../observer.ts";
@@ -14,6 +14,35 @@ interface Joins {
   calls: AwsCall[];
 }
 
+/** Registers `machines` at a steady rate. Gives each one with the time at which its request left. */
+function join(rig: Rig, machines: Machine[], perSecond: number): Promise<[Machine, number][]> {
+  return paced(machines, perSecond, async (machine) => {
+    const sentAt = performance.now();
+    await rig.register(machine);
+    return [machine, sentAt];
+  });
+}
+
+function delays(sent: [Machine, number][], observer: Observer): number[] {
+  observer.stop();
+  return sent.map(([{ name }, sentAt]) => (observer.labelledAt.get(name) ?? NaN) - sentAt);
+}
+
+/** For each of `machines`, the time from the request that registers it until it has its label. */
+export async function timeJoins(
+  rig: Rig,
+  labeler: Program,
+  machines: Machine[],
+  perSecond: number,
+): Promise<number[]> {
+  const observer = await rig.observe();
+  const sent = await join(rig, machines, perSecond);
+  await rig.until(labeler, "every node was labelled", () =>
+    machines.every(({ name }) => observer.labelledAt.has(name)),
+  );
+  return delays(sent, observer);
+}
+
 /** Nodes join a running labeler, and then the limit, which waits one EC2 call and patches. */
 async function prepareJoins(
   rig: Rig,
@@ -25,32 +54,18 @@ async function prepareJoins(
   await rig.load(scenario, count + 1);
   const limit = await Limit.record(rig);
   const joiners = rig.machines.slice(1);
-  const join = (): Promise<[Machine, number][]> =>
-    paced(joiners, perSecond, async (machine) => {
-      const sentAt = performance.now();
-      await rig.register(machine);
-      return [machine, sentAt];
-    });
-  const delays = (sent: [Machine, number][], observer: Observer): number[] => {
-    observer.stop();
-    return sent.map(([{ name }, sentAt]) => (observer.labelledAt.get(name) ?? NaN) - sentAt);
-  };
-
   return async () => {
     await rig.populate(rig.machines.slice(0, 1));
     const { labeler: program } = await rig.settle();
     rig.sandbox.aws.forgetCalls();
-    const observer = await rig.observe();
-    const sent = await join();
-    await rig.until(program, "every node was labelled", () => observer.settled(count));
-    const labeler = delays(sent, observer);
+    const labeler = await timeJoins(rig, program, joiners, perSecond);
     const calls = [...rig.sandbox.aws.calls];
 
     await rig.populate([]);
     const ideal = await rig.observe();
     const patches: Promise<void>[] = [];
     ideal.onAdded = (node) => patches.push(sleep(EC2_LATENCY_MS).then(() => limit.patch(node)));
-    const sentAgain = await join();
+    const sentAgain = await join(rig, joiners, perSecond);
     await ideal.quiet(count);
     await Promise.all(patches);
     return { labeler, limit: delays(sentAgain, ideal), calls };
