@@ -149,6 +149,15 @@ describe("the brake", () => {
     expect([cluster.countWith("blue"), cluster.holds]).toEqual([3, []]);
   });
 
+  it("counts together the keys that a wrong name_suffix would take from one node each", async () => {
+    const roles = (name_suffix) => ({ labels: [{ name: "example.com/role-", name_suffix }] });
+    const cluster = await Cluster.of(10, roles("node.name"));
+    await cluster.reload(roles('tags["none"]'));
+    await cluster.settle();
+    expect(cluster.holds).toMatchObject([{ key: "example.com/role-*", nodes: { length: 10 } }]);
+    expect(cluster.log.filter(({ after }) => after === undefined)).toEqual([]);
+  });
+
   it("holds the redo of what was undone, once the approval has expired", async () => {
     const cluster = await Cluster.of(10, RIGHT);
     const safety = {

@@ -1,11 +1,11 @@
 /** Collects the disruptive changes that nodes are waiting for, has them counted, and releases or reports them. */
-import { dependsOnInstanceTags } from "../facts/sources/index.ts";
 import { pause } from "../base/clock.ts";
 import { WorkQueue } from "../base/work-queue.ts";
+import { dependsOnInstanceTags } from "../facts/sources/index.ts";
 import { isInService } from "../model/node-state.ts";
-import { brakeKeyId, brakeKeyOf } from "../model/safety.ts";
+import { brakeKeyId } from "../model/safety.ts";
 import { findHolds, isExposed, isUnlimited, lacksFacts, type Hold } from "../plan/brake.ts";
-import { applyBrake, type BrakedPlan, type Disruption } from "../plan/disruption.ts";
+import { applyBrake, countedKeyOf, type BrakedPlan, type Disruption } from "../plan/disruption.ts";
 import { planNode } from "../plan/node.ts";
 import type { Context } from "./context.ts";
 import type { FactCache } from "./fact-cache.ts";
@@ -81,7 +81,10 @@ export class Brake {
 
   /** The plan's released changes are now in the node's history. */
   written(cached: CachedNode, { disruptions, held }: BrakedPlan): void {
-    const heldIds = new Set(held.map((change) => brakeKeyId(brakeKeyOf(change))));
+    const { policy, clock } = this.#context;
+    const heldIds = new Set(
+      held.map((change) => brakeKeyId(countedKeyOf(policy, change, clock.now()))),
+    );
     this.#released.delete(cached);
     this.#setWaiting(
       cached,

@@ -8,12 +8,11 @@ import {
   allowance,
   APPROVAL_FIELDS,
   brakeKeyId,
-  brakeKeyOf,
   isApproved,
   type BrakeKey,
 } from "../model/safety.ts";
 import { formatTime } from "../model/shapes.ts";
-import { evicts, type Disruption } from "./disruption.ts";
+import { countedKeyOf, evicts, type Disruption } from "./disruption.ts";
 
 const COUNTED_FOR_MS = 3_600_000;
 /** Long enough for a review and a deployment, and too short to cover next week's mistake. */
@@ -159,7 +158,7 @@ function countOthers(
     if (recent.length === 0 && !isUnknown) continue;
     for (const [id, { disrupted, evicted }] of counts) {
       const waits = waiting.find((disruption) => brakeKeyId(disruption) === id);
-      const had = recent.filter((entry) => brakeKeyId(brakeKeyOf(entry)) === id);
+      const had = recent.filter((entry) => brakeKeyId(countedKeyOf(policy, entry, now)) === id);
       const add = (tally: Tally, isRecent: boolean): void => {
         if (isRecent) tally.recent += 1;
         else if (isUnknown) tally.unknown += 1;

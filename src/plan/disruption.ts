@@ -1,5 +1,4 @@
 /** The brake's step for one node: which of its changes are disruptive, and the plan without those that are held. */
-import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
 import { own, type StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
 import { isBookkeeping, taintValues, type Change } from "../model/changes.ts";
@@ -11,12 +10,13 @@ import {
   readHistory,
   type HistoryEntry,
 } from "../model/history.ts";
+import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
 import { isGated, isInService } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Skip, Target } from "../model/outcome.ts";
-import type { Policy } from "../model/policy.ts";
+import { ruleMayWrite, type Policy } from "../model/policy.ts";
 import { readNodeRecord } from "../model/record.ts";
-import { brakeKeyId, brakeKeyOf, type BrakeKey } from "../model/safety.ts";
+import { brakeKeyId, brakeKeyOf, isApproved, type BrakeKey } from "../model/safety.ts";
 import type { Plan } from "./node.ts";
 import { fitBookkeeping, withhold } from "./withhold.ts";
 
@@ -59,9 +59,31 @@ export function evicts({
   return target === "taint" && after !== undefined && key.endsWith(":NoExecute");
 }
 
+/**
+ * The key that a change is counted under. A wrong `name_suffix` moves many keys that have a few nodes
+ * each, so one rule's keys count together, as the prefix that would approve them.
+ */
+export function countedKeyOf(
+  policy: Policy,
+  change: Pick<AnyChange, "target" | "key">,
+  now: number,
+): BrakeKey {
+  const { target } = change;
+  const exact = brakeKeyOf(change);
+  const rules = {
+    label: policy.labels,
+    annotation: policy.annotations,
+    taint: policy.taints,
+    tag: [],
+  };
+  const rule = rules[target].findLast((each) => ruleMayWrite(each, change.key));
+  if (!rule?.suffix || isApproved(policy.safety, exact, now)) return exact;
+  return { target, key: `${brakeKeyOf({ target, key: rule.key }).key}*` };
+}
+
 /** The keys that `plan` would disturb on this node. */
 export function disruptionsOf(input: BrakeInput, plan: Plan): Disruption[] {
-  return byKey(classify(input, plan).disruptive);
+  return byKey(input, classify(input, plan).disruptive);
 }
 
 /** Takes the disruptive changes that are not released out of `plan`, and adds the rest to the history. */
@@ -72,14 +94,16 @@ export function applyBrake(
 ): BrakedPlan {
   const { policy, node, now } = input;
   const { disruptive, undoing } = classify(input, plan);
-  const disruptions = byKey(disruptive);
+  const disruptions = byKey(input, disruptive);
   const mustMark = needsServiceMark(input, plan);
   if (disruptions.length + undoing.length === 0 && !mustMark)
     return { ...fitBookkeeping(node, plan), held: [], disruptions };
 
   const heldKeys = disruptions.filter((disruption) => !isReleased(disruption));
   const heldIds = new Set(heldKeys.map(brakeKeyId));
-  const held = disruptive.filter((change) => heldIds.has(brakeKeyId(brakeKeyOf(change))));
+  const held = disruptive.filter((change) =>
+    heldIds.has(brakeKeyId(countedKeyOf(policy, change, now))),
+  );
   const released = disruptive.filter((change) => !held.includes(change));
   const rest = withhold(policy, node, plan, new Set(held));
   const history =
@@ -154,10 +178,10 @@ function valuesIn({ node, facts }: Baseline, target: Target, resourceId?: string
   return target === "label" ? node.labels : node.annotations;
 }
 
-function byKey(changes: readonly AnyChange[]): Disruption[] {
+function byKey({ policy, now }: BrakeInput, changes: readonly AnyChange[]): Disruption[] {
   const disruptions = new Map<string, Disruption>();
   for (const change of changes) {
-    const key = brakeKeyOf(change);
+    const key = countedKeyOf(policy, change, now);
     if (disruptions.get(brakeKeyId(key))?.evicts) continue;
     disruptions.set(brakeKeyId(key), { ...key, evicts: evicts(change), rule: change.rule });
   }

@@ -1,6 +1,4 @@
-import { once } from "node:events";
-import { createInterface } from "node:readline/promises";
-import { Aws } from "../../aws/lookups.ts";
+import { Aws, withRetries } from "../../aws/lookups.ts";
 import { systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { silentLogger } from "../../base/log.ts";
@@ -12,6 +10,7 @@ import type { Policy } from "../../model/policy.ts";
 import { nextCleanupStep, otherRecords, planCleanup, type Removal } from "../../plan/cleanup.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { loadPolicy } from "../inputs/config.ts";
+import { confirm } from "../inputs/confirm.ts";
 import { openLiveCluster } from "../inputs/live-cluster.ts";
 import { failIfIncomplete, survey } from "../inputs/survey.ts";
 import { editsAsJson, hasEdits, renderDiff, summarize } from "../output/diff.ts";
@@ -35,7 +34,11 @@ export async function cleanup(options: CleanupOptions): Promise<void> {
     needs: { ...loaded.needs, reads: {} },
   };
   const [cluster, aws] = [await openLiveCluster(options), new Aws()];
-  const { nodes, errors } = await survey(policy, { cluster, lookups: aws }, () => true);
+  const { nodes, errors } = await survey(
+    policy,
+    { cluster, lookups: withRetries(aws) },
+    () => true,
+  );
   const removals = nodes.map(({ node, facts }) => planCleanup(policy, node, facts));
   const wanted = removals.filter(hasEdits);
 
@@ -48,7 +51,14 @@ export async function cleanup(options: CleanupOptions): Promise<void> {
     );
   noteWhatStays(policy, removals);
 
-  if (wanted.length > 0 && (options.dryRun || !(options.yes || (await confirm())))) {
+  if (
+    wanted.length > 0 &&
+    (options.dryRun ||
+      !(
+        options.yes ||
+        (await confirm("Stop the controller first, or it will put all this back. Remove it?"))
+      ))
+  ) {
     printNotice(
       options.dryRun ? "Nothing was removed." : "Nothing was removed. Pass --yes to remove it.",
     );
@@ -81,17 +91,6 @@ function noteWhatStays(policy: Policy, removals: readonly Removal[]): void {
 function listError(title: string, lines: readonly string[]): Error {
   const more = lines.length > SHOWN ? [`and ${lines.length - SHOWN} more`] : [];
   return new Error([title, ...lines.slice(0, SHOWN), ...more].join("\n"));
-}
-
-async function confirm(): Promise<boolean> {
-  if (!process.stdin.isTTY) return false;
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const question = "Stop the controller first, or it will put all this back. Remove it? [y/N] ";
-  // Ctrl-C and Ctrl-D close the terminal, and may leave the question unanswered.
-  const closed = once(terminal, "close").then(() => "");
-  const answer = await Promise.race([terminal.question(question).catch(() => ""), closed]);
-  terminal.close();
-  return /^y(es)?$/i.test(answer.trim());
 }
 
 /** One pass of the controller, with a plan that removes what the records list. */

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
+import { describeCredentials } from "../../aws/credentials.ts";
 import { Aws } from "../../aws/lookups.ts";
 import { pause, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
@@ -89,7 +90,10 @@ async function serve(options: RunOptions, output: Log, stop: AbortSignal): Promi
     dryRun,
     retries: isOnce ? retryBriefly : retryAlways,
   });
-  log.info({ version: VERSION, config: path, dryRun }, "starting");
+  log.info(
+    { version: VERSION, config: path, dryRun, awsCredentials: await describeCredentials() },
+    "starting",
+  );
 
   if (webhook && webhookAddress) {
     const { createWebhookServer } = await import("../../webhook/server.ts");
