@@ -1,6 +1,7 @@
 import { truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { stringify } from "yaml";
 import {
   runProgram,
   scratchDirectory,
@@ -70,11 +71,95 @@ describe("plan", () => {
     expect((await runOffline(["plan"], options)).stdout).toContain("\x1b[32m+ label");
   });
 
-  it("names the command whose output is missing", async () => {
-    const config = { labels: [{ name: "a", expr: "instanceType.BareMetal" }] };
-    const { stderr } = await plan(config, [{ type: "x9.huge" }]);
-    expect(stderr).toContain("aws ec2 describe-instance-types");
+  it.each([
+    ["ec2 describe-instance-types", { labels: [{ name: "a", expr: "instanceType.BareMetal" }] }],
+    ["ec2 describe-volumes", { ec2_tags: [{ name: "a", value: "b", resources: ["volumes"] }] }],
+  ])("fails without the output of %s, and names that command", async (command, config) => {
+    const { code, stderr } = await plan(config, [{ type: "x9.huge" }]);
+    expect({ code, stderr }).toEqual({
+      code: 2,
+      stderr: expect.stringContaining(`aws ${command}`),
+    });
   });
+
+  it("fails where the instances are not the nodes', and gives the whole command", async () => {
+    const files = { ...snapshotOf([{}]), "aws.json": '{"Reservations": []}' };
+    const { code, stderr } = await runOffline(["plan"], { files });
+    expect({ code, stderr }).toEqual({
+      code: 2,
+      stderr: expect.stringContaining("--include-managed-resources"),
+    });
+  });
+});
+
+describe("a misspelt tag in a rule", () => {
+  const annotations = { "eks-node-labeler/managed": '{"v":1,"labels":["team"]}' };
+  const labels = { team: "web", "eks.amazonaws.com/capacityType": "ON_DEMAND" };
+  const machine = { tags: { Team: "web" }, labels, annotations };
+  const files = snapshotOf([{ ...machine, labels: { ...labels, first: "" } }, machine, machine]);
+  const pod = {
+    kind: "Pod",
+    metadata: {
+      name: "agent-1",
+      namespace: "ns",
+      ownerReferences: [{ kind: "DaemonSet", name: "agent", controller: true }],
+    },
+    spec: { nodeName: nodeName(0), nodeSelector: { team: "web" } },
+  };
+  files["nodes.json"] = JSON.stringify({ items: [pod, ...JSON.parse(files["nodes.json"]).items] });
+  const options = { files, config: { labels: [{ name: "team", expr: 'tags["team"]' }] } };
+
+  it("is held, and plan names the rule, the tag, the workload and the approval", async () => {
+    const { code, stdout } = await runOffline(["plan"], options);
+    expect(code).toBe(1);
+    expect(stdout).toContain(
+      'Held changes\n  3 nodes  - label team  # line 2: tags["team"] is absent',
+    );
+    expect(stdout).toContain(
+      "DaemonSet ns/agent  1 pod evicted; loses 3 nodes, with none left  # label team",
+    );
+    expect(stdout).toContain('- { label: "team", until: ');
+    expect(stdout).not.toContain("Skipped");
+  });
+
+  it.each([
+    ["plan", "-l", "first"],
+    ["explain", nodeName(0)],
+  ])("is counted over the whole fleet by %s of one node", async (...args) => {
+    expect((await runOffline(args, options)).stdout).toContain(
+      "would disturb 3 nodes in service, and",
+    );
+  });
+
+  it.each([
+    ["Skips, HELD,removals,evictions", 1, "fails on: held, removals, evictions."],
+    ["skips", 0, ""],
+    ["removal", 2, 'did you mean "removals"'],
+  ])("with --fail-on %s exits %i", async (list, code, stderr) => {
+    expect(await runOffline(["plan", "--fail-on", list], options)).toMatchObject({
+      code,
+      stderr: expect.stringContaining(stderr),
+    });
+  });
+
+  it("and an empty config on that fleet is an error", async () => {
+    const { code, stderr } = await runOffline(["plan"], { files, config: "{}" });
+    expect({ code, stderr }).toEqual({
+      code: 2,
+      stderr: expect.stringContaining("config is empty"),
+    });
+  });
+});
+
+it("plan --fail-on passes a node that joins, but not a skip", async () => {
+  const tags = { "aws.eks.node/labels": "bad key" };
+  const { stderr } = await plan(
+    lists,
+    [{ taints: [GATE] }, { tags }],
+    "--fail-on",
+    "held,removals,evictions,skips",
+  );
+  expect(stderr).toBe("The plan fails on: skips.\n");
 });
 
 it.each([
@@ -115,7 +200,7 @@ it("explain gives each key's rule or why it is unset, and the node's facts", asy
       line 3: sets it
       line 2: gives "nobody", but a later rule decides
   label cost stays "theirs"
-      line 4: sets nothing: tags["Cost"] is absent
+      line 4: sets nothing: tags.Cost is absent
   label spot is not set
       line 5: sets nothing: capacityType == "SPOT" is false
 `);
@@ -170,6 +255,23 @@ describe("files as people save them", () => {
     expect(saved.stdout).toBe(stdout);
   });
 
+  it("give the same plan as YAML, and as the AWS CLI's --query prints instances", async () => {
+    const [nodes, aws] = [JSON.parse(clean["nodes.json"]), JSON.parse(clean["aws.json"])];
+    const yaml = (value: unknown) =>
+      stringify(value, { indentSeq: false, aliasDuplicateObjects: false });
+    const { stdout } = await planOf((text) => text);
+    for (const saved of [
+      { "nodes.json": yaml(nodes), "aws.json": yaml(aws) },
+      {
+        "nodes.json": nodes.items.map(yaml).join("---\n"),
+        "aws.json": JSON.stringify(aws.Reservations[0].Instances),
+      },
+    ])
+      expect(
+        await runOffline(["plan", "-c", "c.yaml"], { files: { ...clean, ...saved } }),
+      ).toMatchObject({ stdout, stderr: "" });
+  });
+
   it("are refused by name where they are UTF-16", async () => {
     const { code, stderr } = await planOf((text) => Buffer.from(`\ufeff${text}`, "utf16le"));
     expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringMatching(/c.yaml.*UTF-8/) });
@@ -222,7 +324,7 @@ describe("on a 96 MiB heap", () => {
     }).finally(() => scratch.remove());
     expect({ code, stderr }).toEqual({
       code: 2,
-      stderr: expect.stringContaining("larger than the limit"),
+      stderr: expect.stringContaining("limit of 8 GiB"),
     });
   });
 });

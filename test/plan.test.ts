@@ -1,8 +1,11 @@
 import { AutoScaling } from "@aws-sdk/client-auto-scaling";
 import { EC2 } from "@aws-sdk/client-ec2";
+import fc from "fast-check";
 import { afterAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import {
   clientConfig,
+  concurrently,
+  NODES,
   hasTools,
   nodeFor,
   startMoto,
@@ -18,6 +21,7 @@ const { kube, fleet, aws, proxy } = sandbox;
 beforeEach(() => sandbox.reset());
 afterAll(() => sandbox.stop());
 
+const asAdmin = { kubeconfig: sandbox.cluster.adminKubeconfig };
 const config = {
   labels: [
     { name: "team", expr: 'tags["Team"]' },
@@ -84,12 +88,203 @@ it("shows exactly what run --once then changes, and nothing afterwards", async (
   }
 });
 
-it("fails where AWS cannot be read, instead of finding nothing to change", async () => {
+it("fails where AWS denies the call, instead of finding nothing to change, and asks once", async () => {
   await fleet.join();
   aws.inject({ kind: "unauthorized" });
   expect(await sandbox.run(["plan"])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("incomplete"),
+  });
+  expect(aws.callsTo("DescribeInstances")).toHaveLength(1);
+});
+
+it("fails in the wrong AWS account, and says whose credentials it used", async () => {
+  await fleet.joinMany(2, { ready: false });
+  aws.instances.clear();
+  expect(await sandbox.run(["plan"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(
+      /instance was not found .* and 1 more; .*AWS_ACCESS_KEY_ID.* another AWS account/,
+    ),
+  });
+});
+
+it.each(["plan", "explain", "status", "adopt", "init"])(
+  "%s outlasts a 429 on each kind of request, and a throttle from EC2",
+  async (command) => {
+    const { name } = await fleet.join({
+      labels: { "eks.amazonaws.com/capacityType": "ON_DEMAND" },
+    });
+    const faults = ["nodes", "configmaps", "leases"].map((resource) =>
+      proxy.inject({ kind: "status", status: 429, times: 1, match: { resource } }),
+    );
+    const throttle = aws.inject({ kind: "throttle", times: 1 });
+    const args = command === "explain" ? [command, name] : [command];
+    const result = await sandbox.run(args, command === "adopt" ? { config: "gate: {}" } : {});
+    expect(result).toMatchObject({ code: 0 });
+    expect([faults[0].hits, throttle.hits]).toEqual([1, 1]);
+  },
+);
+
+describe("explain", () => {
+  it("finds a node by its instance's id, and reads no other node's facts", async () => {
+    const [{ name, instanceId }] = await fleet.joinMany(5);
+    const custom = await fleet.join({ name: "custom" });
+    const { stdout } = await sandbox.run(["explain", instanceId]);
+    expect(stdout.split("\n")[0]).toBe(
+      `${name} (${instanceId}) is pending: the controller has changes to make.`,
+    );
+    expect(
+      proxy
+        .matching({ resource: "nodes", verb: "list" })
+        .filter(({ path }) => !path.includes("limit=1")),
+    ).toEqual([]);
+    expect(JSON.stringify(aws.calls)).not.toContain(custom.instanceId);
+    expect((await sandbox.run(["explain", custom.instanceId])).stdout).toMatch(/^custom /);
+  });
+
+  it("gives the API server's own message where it would refuse the patch, as status does", async () => {
+    const { name } = await fleet.join();
+    const path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";
+    const resourceRules = [
+      { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: ["nodes"] },
+    ];
+    const validations = [
+      { expression: '!("banned" in object.metadata.labels)', message: "not here" },
+    ];
+    const metadata = { name: "ban" };
+    await kube.create(`${path}ies`, {
+      metadata,
+      spec: { matchConstraints: { resourceRules }, validations },
+    });
+    await kube.create(`${path}ybindings`, {
+      metadata,
+      spec: { policyName: "ban", validationActions: ["Deny"] },
+    });
+    onTestFinished(() => kube.delete(`${path}ybindings/ban`));
+    const probe = { metadata: { labels: { banned: "x" } } };
+    await expect
+      .poll(() => kube.patch(`${NODES}/${name}?dryRun=All`, probe).catch(String))
+      .toContain("not here");
+
+    const options = { config: { labels: [{ name: "banned" }] } };
+    const { stdout } = await sandbox.run(["explain", name], options);
+    expect(stdout).toMatch(/^.* is failing: .*\n.*not here.*\[write-refused\]\n/);
+    expect((await sandbox.run(["status"], options)).stdout).toMatch(/1 failing[^]*not here/);
+
+    const before = await kube.node(name);
+    expect((await sandbox.run(["explain", name])).stdout).toContain("is pending");
+    expect(await kube.node(name)).toEqual(before);
+  });
+});
+
+describe.skipIf(!(await hasTools("kube-controller-manager")))("workloads", () => {
+  const PODS = "/api/v1/namespaces/default/pods";
+  const DAEMON_SETS = "/apis/apps/v1/namespaces/default/daemonsets";
+  const containers = [{ name: "main", image: "none" }];
+  const toleration = fc
+    .record(
+      {
+        key: fc.constantFrom("a", "b", "other"),
+        operator: fc.constantFrom("Exists", "Equal"),
+        value: fc.constantFrom("x", "y"),
+        effect: fc.constantFrom("NoExecute", "NoExecute", "NoSchedule"),
+        tolerationSeconds: fc.constantFrom(-1, 0, 2, 3600),
+      },
+      { requiredKeys: [] },
+    )
+    .filter(
+      // What the API server accepts.
+      ({ key, operator, value, effect, tolerationSeconds }) =>
+        (operator === "Exists" ? !value : Boolean(key)) &&
+        (tolerationSeconds === undefined || effect === "NoExecute"),
+    );
+
+  it("that plan says are evicted are exactly those that the controller manager evicts", async () => {
+    const on = (kind: string) => `tags["Kind"].contains("${kind}")`;
+    const nodes = await fleet.joinMany(4, (index) => ({
+      tags: { Kind: ["a", "b", "ab", "none"][index] },
+    }));
+    await sandbox.run(["run", "--once"], {
+      config: { labels: [{ name: "agent", value: "wanted" }] },
+    });
+    await sandbox.cluster.backdateNodes();
+    const samples = fc.sample(fc.array(toleration, { maxLength: 4 }), { seed: 1, numRuns: 120 });
+    await concurrently([...samples.entries()], 8, ([index, tolerations]) =>
+      kube.create(PODS, {
+        metadata: { name: `pod-${index}` },
+        spec: { nodeName: nodes[index % 4].name, containers, tolerations },
+      }),
+    );
+    const nodeSelectorTerms = [{ matchExpressions: [{ key: "agent", operator: "Exists" }] }];
+    const affinity = {
+      nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } },
+    };
+    const labels = { app: "agent" };
+    const template = {
+      metadata: { labels },
+      spec: { containers, affinity, tolerations: [{ operator: "Exists" }] },
+    };
+    await kube.create(DAEMON_SETS, {
+      metadata: { name: "agent" },
+      spec: { selector: { matchLabels: labels }, template },
+    });
+    onTestFinished(() => kube.delete(DAEMON_SETS));
+    await sandbox.cluster.startScheduler();
+    await sandbox.cluster.startControllerManager([
+      "taint-eviction-controller",
+      "daemonset-controller",
+    ]);
+    const running = async () =>
+      (await kube.list(PODS))
+        .filter(({ metadata, spec }) => spec.nodeName && !metadata.deletionTimestamp)
+        .map(({ metadata }) => metadata.name);
+    await expect.poll(running, { timeout: 60_000 }).toHaveLength(124);
+    const before = await running();
+
+    const rules = {
+      labels: [{ name: "agent", value: "wanted", when: 'tags["Kind"] != "none"' }],
+      taints: [
+        { name: "a", value: "x", effect: "NoExecute", when: on("a") },
+        { name: "b", effect: "NoExecute", when: on("b") },
+      ],
+      safety: { max_disrupted: 0 },
+    };
+    const planned = await sandbox.run(["plan", "-o", "json", "--fail-on", "evictions"], {
+      ...asAdmin,
+      config: rules,
+    });
+    expect(planned.code).toBe(1);
+    const evictions = JSON.parse(planned.stdout).workloads.hurt.flatMap((each) => each.evictions);
+    expect(new Set(evictions.map(({ afterSeconds }) => afterSeconds))).toEqual(
+      new Set([0, 2, 3600]),
+    );
+    const expected = evictions
+      .filter(({ afterSeconds }) => afterSeconds <= 2)
+      .map(({ pod }) => pod);
+    expect(expected.filter((pod) => pod.startsWith("agent-"))).toHaveLength(1);
+
+    const safety = { max_disrupted: "100%", max_evicted: "100%" };
+    await sandbox.run(["run", "--once"], { config: { ...rules, safety } });
+    // Those with two seconds go last, so by then every other eviction has happened.
+    const evicted = async () => {
+      const left = await running();
+      return before.filter((pod) => !left.includes(pod)).sort();
+    };
+    await expect.poll(evicted, { timeout: 60_000 }).toEqual(expected.sort());
+  });
+
+  it("are read only for a disruptive change, and a denial is said, never taken for none", async () => {
+    await fleet.join();
+    await sandbox.cluster.backdateNodes();
+    await sandbox.run(["plan"], { config: { labels: [{ name: "new" }] } });
+    expect(proxy.matching({ resource: "pods" })).toEqual([]);
+
+    const options = { config: { taints: [{ name: "a", effect: "NoExecute" }] } };
+    expect(await sandbox.run(["plan", "--fail-on", "evictions"], options)).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining("Pods were not checked, because you may not list pods"),
+    });
   });
 });
 
@@ -158,7 +353,6 @@ describe("with no config named", () => {
     await kube.create(path, { metadata: { name: "mine", labels }, data: { "config.yaml": text } });
     onTestFinished(() => kube.delete(`${path}/mine`));
   }
-  const asAdmin = { kubeconfig: sandbox.cluster.adminKubeconfig };
 
   it("uses the deployed one and says so, or none where it may not be read", async () => {
     await fleet.join();
