@@ -159,6 +159,25 @@ it("writes nothing on a restart, and removes nothing while AWS fails or leaves t
   expect(proxy.writes("nodes")).toEqual([]);
 });
 
+it("leaves a tag's taint off a node whose own agent lifted it, across a restart", async () => {
+  const taint = { key: "example.com/driver-missing", effect: "NoSchedule" } as const;
+  const config = { from_tags: { cluster_autoscaler: true } };
+  const tags = { [`${TEMPLATE}/taint/${taint.key}`]: ":NoSchedule", [`${TEMPLATE}/label/a`]: "b" };
+  const machine = await fleet.join({ tags, taints: [taint] });
+  const controller = await sandbox.start([], { config });
+  await expect.poll(() => labels(machine)).toMatchObject({ a: "b" });
+
+  await fleet.untaint(machine.name, taint.key);
+  await controller.waitForLog((line) => line.reason === "startup-taint");
+  const annotations = async () => (await kube.node(machine.name)).metadata.annotations;
+  await expect
+    .poll(async () => Object.values(await annotations()))
+    .toContain(`${taint.key}:NoSchedule`);
+  await controller.stop();
+  expect((await once(config)).stderr).toContain("startup-taint");
+  expect(await taints(machine)).toEqual([]);
+});
+
 it("cannot loop from a label to a tag and back", async () => {
   const machine = await fleet.join({ tags: { "eks/label/seed": "x" } });
   const config = {

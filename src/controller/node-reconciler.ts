@@ -15,6 +15,7 @@ import type { FactCache } from "./fact-cache.ts";
 import type { CachedNode, State } from "./node-cache.ts";
 import { WriteDropped, type NodeWriter } from "./node-writer.ts";
 import type { Reporter } from "./reporter.ts";
+import { StartupTaintTracker } from "./startup-taint-tracker.ts";
 import type { TagReconciler } from "./tag-reconciler.ts";
 
 const CONCURRENCY = 32;
@@ -38,6 +39,7 @@ export class NodeReconciler {
   readonly #parts: Parts;
   readonly #hasBeenLed = new WeakSet<CachedNode>();
   readonly #edits = new WeakMap<CachedNode, TokenBucket>();
+  readonly #startupTaints = new StartupTaintTracker<CachedNode>();
   /** How many patches in a row each node has lost to another writer. */
   readonly #lostRaces = new WeakMap<CachedNode, number>();
 
@@ -80,7 +82,8 @@ export class NodeReconciler {
     const { facts, tags, writer, reporter } = this.#parts;
     if (cached.isGone || facts.isAwaited(cached)) return;
     const { node } = cached;
-    const plan = this.#parts.plan(cached);
+    const wanted = this.#parts.plan(cached);
+    const plan = this.#startupTaints.review(cached, policy, node, wanted, clock.now());
     const hasChanges = plan.changes.length > 0;
     if (plan.recheckAt !== undefined) this.queue.addAfter(cached, plan.recheckAt - clock.now());
     const hasFailed = this.queue.failures.has(cached);
@@ -126,6 +129,7 @@ export class NodeReconciler {
       throw error;
     }
     this.#lostRaces.delete(cached);
+    this.#startupTaints.written(cached, node, changes, this.#context.clock.now());
     this.#parts.reporter.warnings(node, warnings);
     if (part) throw new Conflict("another writer keeps changing the node under our patch");
     this.#parts.onWritten(cached, node, whole);

@@ -58,7 +58,7 @@ export class Proposals {
     const { policy, node, facts, record } = input;
     const tags = visibleTags(policy, facts);
     this.#input = input;
-    this.#fromTags = tags ? proposalsFromTags(policy, tags, this.warnings) : [];
+    this.#fromTags = tags ? proposalsFromTags(policy, tags, this.warnings, node) : [];
     this.#current = {
       label: node.labels,
       annotation: node.annotations,
