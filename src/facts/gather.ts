@@ -38,6 +38,8 @@ export interface Lookups {
     key: string,
     subject: Subject,
   ): Promise<Item | undefined>;
+  /** Every item of the source. Only a snapshot has this. */
+  all?(source: Source): unknown[];
 }
 
 export interface Request {

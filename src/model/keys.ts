@@ -9,13 +9,16 @@ export const CAPACITY_TYPE_LABEL = "eks.amazonaws.com/capacityType";
 export const NODE_GROUP_LABEL = "eks.amazonaws.com/nodegroup";
 /** NodeRestriction lets no kubelet set a label under this domain. */
 export const PAUSED_LABEL = "eks-node-labeler.node-restriction.kubernetes.io/paused";
+/** Karpenter and EKS Auto Mode put this on the nodes that they launch. */
+export const NODE_POOL_LABEL = "karpenter.sh/nodepool";
 export const REGION_LABEL = "topology.kubernetes.io/region";
 export const INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type";
 
-/** The standard, EBS CSI and deprecated keys all name the same zone. */
+/** The standard key, those of the two EBS CSI drivers and the deprecated one name the same zone. */
 export const ZONE_LABELS: readonly string[] = [
   "topology.kubernetes.io/zone",
   "topology.ebs.csi.aws.com/zone",
+  "topology.ebs.csi.eks.amazonaws.com/zone",
   "failure-domain.beta.kubernetes.io/zone",
 ];
 

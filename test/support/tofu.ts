@@ -5,14 +5,19 @@ import { outputOf } from "./commands.ts";
 
 export type Tofu = (...args: string[]) => Promise<string>;
 
-/** Initializes a copy of a module, with more files, in `scratch`, and gives OpenTofu for it. */
+/**
+ * Initializes a copy of a module, or of nothing, with more files, in `scratch`, and gives OpenTofu
+ * for it. By default its AWS is a loopback port on which nothing listens.
+ */
 export async function tofuFor(
-  module: string,
+  module: string | undefined,
   scratch: string,
   files: Record<string, string>,
+  awsEndpoint?: string,
 ): Promise<Tofu> {
   const cwd = join(scratch, "module");
-  cpSync(new URL(`../../terraform/modules/${module}`, import.meta.url), cwd, { recursive: true });
+  if (module === undefined) mkdirSync(cwd);
+  else cpSync(new URL(`../../terraform/modules/${module}`, import.meta.url), cwd, { recursive: true });
   for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text);
 
   // conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
@@ -28,7 +33,7 @@ export async function tofuFor(
   const env = {
     HOME: scratch,
     PATH: process.env.PATH,
-    ...awsEnvironment(`http://127.0.0.1:${await freePort()}`),
+    ...awsEnvironment(awsEndpoint ?? `http://127.0.0.1:${await freePort()}`),
   };
   const tofu: Tofu = (...args) => outputOf(binary, [...args, "-no-color"], { cwd, env });
   await tofu("init", `-plugin-dir=${plugins}`);

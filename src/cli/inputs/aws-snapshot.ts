@@ -39,7 +39,13 @@ export async function readAwsSnapshot(paths: readonly string[]): Promise<Lookups
     }
     if (!isRecognized) throw notOutputOf(path, COMMAND, "it has no Reservations");
   }
-  return { get: async (source, key) => lookUp(source, key, given.get(source)) };
+  return {
+    get: async (source, key) => lookUp(source, key, given.get(source)),
+    all(source) {
+      const items = given.get(source);
+      return [...(items?.keys() ?? [])].map((key) => lookUp(source, key, items));
+    },
+  };
 }
 
 function lookUp<Item extends object>(
