@@ -8,8 +8,8 @@ pins:
     zone_of_claim: default/data
     not_ready_grace: 2m
 
-  # Three on-demand nodes, one in each zone, for the canary of a DaemonSet.
+  # A tenth of the on-demand nodes in each zone, rounded up, for the canary of a DaemonSet.
   - name: node-restriction.kubernetes.io/canary
-    count: 3
+    count: 10%
+    per: topology.kubernetes.io/zone
     selector: eks.amazonaws.com/capacityType=ON_DEMAND
-    spread: topology.kubernetes.io/zone

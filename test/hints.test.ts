@@ -72,13 +72,15 @@ async function hintsFor(config, fleet, groups = []) {
     const group = (name) => {
       const { tags, leftOut } = hints.groups.find((each) => each.group === name);
       return {
-        tags: Object.entries(tags).map(([key, value]) => `${key.slice(TEMPLATE.length + 1)}=${value}`),
+        tags: Object.entries(tags).map(
+          ([key, value]) => `${key.slice(TEMPLATE.length + 1)}=${String(value)}`,
+        ),
         leftOut: leftOut.map(({ key, why }) => `${key} ${why}`),
       };
     };
     return { ...hints, group, text: renderHints(hints).join("\n") };
   } finally {
-    scratch.remove();
+    await scratch.remove();
   }
 }
 
@@ -117,7 +119,11 @@ describe("hints for an Auto Scaling group", () => {
 
   it("cover this cluster's empty groups, as far as the rules allow", async () => {
     const config = {
-      labels: [ROLE, { name: "team", expr: 'tags["Team"]' }, { name: "vpc", value: "instance.VpcId" }],
+      labels: [
+        ROLE,
+        { name: "team", expr: 'tags["Team"]' },
+        { name: "vpc", value: "instance.VpcId" },
+      ],
       taints: [GPU],
       from_tags: { lists: true },
     };
@@ -125,7 +131,11 @@ describe("hints for an Auto Scaling group", () => {
       config,
       [{}],
       [
-        groupOf("gpus", { Team: "ml", "aws.eks.node/taints": "t=v:NoExecute" }, mixing(["g5.xlarge"])),
+        groupOf(
+          "gpus",
+          { Team: "ml", "aws.eks.node/taints": "t=v:NoExecute" },
+          mixing(["g5.xlarge"]),
+        ),
         groupOf("plain"),
         { ...groupOf("other-cluster"), Tags: [] },
       ],
@@ -151,7 +161,10 @@ describe("hints for an Auto Scaling group", () => {
     const config = {
       from_tags: { lists: true, cluster_autoscaler: true, group_tags: true },
     };
-    const withHint = (value) => ({ "aws.eks.node/labels": "a=new", [`${TEMPLATE}/label/a`]: value });
+    const withHint = (value) => ({
+      "aws.eks.node/labels": "a=new",
+      [`${TEMPLATE}/label/a`]: value,
+    });
     const hints = await hintsFor(
       config,
       ["right", "stale", "never-empty"].map((group) => ({ group })),
@@ -183,7 +196,9 @@ describe("hints for an Auto Scaling group", () => {
 
   it("warn of a pin inside a group", async () => {
     const hints = await hintsFor({ pins: [{ name: "db" }] }, [{ labels: { db: "true" } }, {}]);
-    expect(hints.text).toContain("may expect new nodes of the group eks-workers to carry the pin db");
+    expect(hints.text).toContain(
+      "may expect new nodes of the group eks-workers to carry the pin db",
+    );
     expect(hints.clusterAutoscalerFlags).toEqual(["--balancing-ignore-label=db"]);
   });
 });
@@ -223,7 +238,11 @@ describe("advice for a NodePool", () => {
     const [, pasted] = /lacks of:\n((?: {4}.*\n)+)/.exec(text);
     expect(parse(pasted, { version: "1.1" })).toEqual({
       metadata: {
-        labels: { a: "yes", "eks.amazonaws.com/team": "x", "node-restriction.kubernetes.io/pci": "true" },
+        labels: {
+          a: "yes",
+          "eks.amazonaws.com/team": "x",
+          "node-restriction.kubernetes.io/pci": "true",
+        },
       },
       spec: {
         taints: [{ key: "t", value: "v", effect: "NoSchedule" }],
@@ -236,7 +255,12 @@ describe("advice for a NodePool", () => {
   it("edits none of Auto Mode's own pools, and uses no domain that it refuses", async () => {
     const fleet = [inPool("general-purpose", AUTO), inPool("mine", AUTO)];
     const [builtIn, mine] = (await hintsFor(config, fleet)).nodePools;
-    expect(builtIn).toMatchObject({ isBuiltIn: true, replacesNodes: false, taints: [], startupTaints: [] });
+    expect(builtIn).toMatchObject({
+      isBuiltIn: true,
+      replacesNodes: false,
+      taints: [],
+      startupTaints: [],
+    });
     expect(builtIn.labels).toEqual({});
     expect(Object.keys({ ...mine.labels, ...mine.labelsFromKarpenter19 })).toEqual([
       "a",
@@ -245,7 +269,9 @@ describe("advice for a NodePool", () => {
   });
 
   it("asks for nothing that the pool's nodes come with", async () => {
-    const { nodePools, text } = await hintsFor({ labels: [ROLE] }, [inPool("main", { role: "worker" })]);
+    const { nodePools, text } = await hintsFor({ labels: [ROLE] }, [
+      inPool("main", { role: "worker" }),
+    ]);
     expect(nodePools).toMatchObject([{ replacesNodes: false }]);
     expect(text).not.toContain("NodePool");
   });
@@ -256,7 +282,10 @@ describe("the command", () => {
     const hostile = "evil\x1b[2J\x9b2J\r\u202e\nforged line";
     const options = {
       config: { labels: [ROLE] },
-      files: filesOf([{ group: hostile }, { group: null, labels: { "karpenter.sh/nodepool": hostile } }]),
+      files: filesOf([
+        { group: hostile },
+        { group: null, labels: { "karpenter.sh/nodepool": hostile } },
+      ]),
     };
     const { code, stdout } = await runOffline(["hints"], options);
     expect([code, stdout]).toEqual([1, expect.stringContaining("evil\\u001b")]);
@@ -289,7 +318,9 @@ describe.skipIf(!(await hasTools("moto_server", "tofu")))("with OpenTofu and mot
   }) => {
     const [moto, sandbox] = await Promise.all([startMoto(), startSandbox()]);
     const scratch = scratchDirectory();
-    onTestFinished(async () => void (await Promise.all([moto.stop(), sandbox.stop(), scratch.remove()])));
+    onTestFinished(async () => {
+      await Promise.all([moto.stop(), sandbox.stop(), scratch.remove()]);
+    });
     const ec2 = new EC2(clientConfig(moto.endpoint, "us-east-1"));
     const scaling = new AutoScaling(clientConfig(moto.endpoint, "us-east-1"));
     const [{ ImageId }] = (await ec2.describeImages({ Owners: ["amazon"] })).Images;
@@ -306,14 +337,21 @@ describe.skipIf(!(await hasTools("moto_server", "tofu")))("with OpenTofu and mot
       });
     }
     const options = {
-      config: { cluster_name: CLUSTER_NAME, labels: [ROLE], taints: [{ name: "t", effect: "NoSchedule" }] },
+      config: {
+        cluster_name: CLUSTER_NAME,
+        labels: [ROLE],
+        taints: [{ name: "t", effect: "NoSchedule" }],
+      },
       awsEndpoint: moto.endpoint,
       env: { AWS_REGION: "us-east-1" },
     };
     const before = await sandbox.run(["hints", "-o", "terraform"], options);
     expect(before).toMatchObject({ code: 1, stderr: "" });
 
-    const files = { "hints.tf": before.stdout, "aws.tf": 'provider "aws" {\n  region = "us-east-1"\n}\n' };
+    const files = {
+      "hints.tf": before.stdout,
+      "aws.tf": 'provider "aws" {\n  region = "us-east-1"\n}\n',
+    };
     const tofu = await tofuFor(undefined, scratch.path, files, moto.endpoint);
     await tofu("fmt", "-check");
     await tofu("validate");

@@ -39,12 +39,16 @@ await kube.create("/api/v1/namespaces/kube-system/serviceaccounts", { metadata: 
 const account = await sandbox.serviceAccount({ existing: name, namespace: "kube-system" });
 const { kubeconfig } = account;
 const manifests = await rbac(EVERY_FEATURE, "--leader-elect");
+// NodeClaims are read only where Karpenter runs, so pins-karpenter.test.ts checks those rights.
+const isForKarpenter = ({ apiGroups }: PolicyRule) => apiGroups.includes("karpenter.sh");
 const grants = manifests.flatMap(({ metadata: { namespace }, rules = [] }) =>
-  rules.flatMap(({ apiGroups: [group], resources, resourceNames = [], verbs }) =>
-    resources.flatMap((resource) =>
-      verbs.map((verb) => ({ namespace, group, resource, verb, name: resourceNames[0] })),
+  rules
+    .filter((rule) => !isForKarpenter(rule))
+    .flatMap(({ apiGroups: [group], resources, resourceNames = [], verbs }) =>
+      resources.flatMap((resource) =>
+        verbs.map((verb) => ({ namespace, group, resource, verb, name: resourceNames[0] })),
+      ),
     ),
-  ),
 );
 const nameOf = ({ verb, resource }: { verb: string; resource: string }) => `${verb} ${resource}`;
 

@@ -1,9 +1,20 @@
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
-import { startSandbox } from "../sandbox/index.ts";
-import { catchUp, isPinWrite, nextSecond, PIN, pinned, pinScenes } from "./support/pinning.ts";
+import { freePort, startSandbox } from "../sandbox/index.ts";
+import {
+  catchUp,
+  FROZEN,
+  isPinWrite,
+  nextSecond,
+  PIN,
+  pinned,
+  pinScenes,
+  watchHolders,
+  ZONE,
+  ZONES,
+} from "./support/pinning.ts";
 
 const sandbox = await startSandbox();
-const { fleet, aws, proxy } = sandbox;
+const { kube, fleet, aws, proxy } = sandbox;
 const { holders, heldBy, recordOf, holderAndSpare } = pinScenes(sandbox);
 beforeEach(() => sandbox.reset());
 afterAll(() => sandbox.stop());
@@ -31,6 +42,67 @@ describe("a pin under faults", () => {
     expect(proxy.matching(pinWriteTo(spare))).toEqual([]);
     removal.lift();
     await expect.poll(() => log.moves).toEqual([`-${holder.name}`, `+${spare.name}`]);
+  });
+
+  it("passes over a successor whose webhook is down, although that is a 500", async () => {
+    const { holder, spare, log } = await holderAndSpare();
+    await nextSecond();
+    const refuser = await fleet.join({ labels: { [FROZEN]: "true" } });
+    await catchUp(sandbox);
+    await kube.create("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", {
+      metadata: { name: "down" },
+      webhooks: [
+        {
+          name: "down.example.com",
+          clientConfig: { url: `https://127.0.0.1:${await freePort()}/` },
+          objectSelector: { matchLabels: { [FROZEN]: "true" } },
+          rules: [
+            { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: ["nodes"] },
+          ],
+          sideEffects: "None",
+          admissionReviewVersions: ["v1"],
+        },
+      ],
+    });
+    await expect
+      .poll(() => fleet.label(refuser.name, { a: "b" }).then(String, String))
+      .toContain("failed calling");
+    await fleet.cordon(holder.name);
+    await expect.poll(() => log.moves).toEqual([`-${holder.name}`, `+${spare.name}`]);
+    expect(proxy.matching(pinWriteTo(refuser))).toMatchObject([{ status: 500 }]);
+  });
+
+  it("counts only real holders, raises an Event, and lands once any node can take it", async () => {
+    const refuser = await fleet.join();
+    proxy.inject({ kind: "status", status: 403, match: pinWriteTo(refuser) });
+    const address = `127.0.0.1:${await freePort()}`;
+    const metrics = async () => (await fetch(`http://${address}/metrics`)).text();
+    const rules = [
+      { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list", "watch", "patch"] },
+      { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+    ];
+    const { kubeconfig } = await sandbox.serviceAccount({ rules });
+    await sandbox.start(["run", "--metrics-address", address], { ...pinned(), kubeconfig });
+    await expect.poll(metrics).toContain(`pin_shortfall{pin="${PIN}"} 1`);
+    await expect
+      .poll(() => kube.list("/api/v1/namespaces/default/events"))
+      .toMatchObject([{ reason: "PinShortfall", message: expect.stringContaining("HTTP 403") }]);
+
+    await heldBy(await fleet.join());
+    await expect.poll(metrics).toContain(`pin_shortfall{pin="${PIN}"} 0`);
+  });
+
+  it("moves in one zone while another zone's holder refuses to give the label up", async () => {
+    const [stuck, free] = await fleet.joinMany(2, (index) => ({ zone: ZONES[index] }));
+    await sandbox.start([], pinned({ per: ZONE }));
+    await heldBy(stuck, free);
+    const [, successor] = await fleet.joinMany(2, (index) => ({ zone: ZONES[index] }));
+    const log = await watchHolders(sandbox);
+    const refusal = proxy.inject({ kind: "status", status: 403, match: pinWriteTo(stuck) });
+    await fleet.cordon(stuck.name);
+    await refusal.hit;
+    await fleet.cordon(free.name);
+    await expect.poll(() => log.moves).toEqual([`-${free.name}`, `+${successor.name}`]);
   });
 
   it("makes no second holder when an addition's reply is lost and a newer node appears", async () => {

@@ -5,6 +5,8 @@ import {
   bindClaim,
   CLAIM_RULES,
   createClaim,
+  FROZEN,
+  refusePinOnFrozenNodes,
   holdersIn,
   nextSecond,
   PIN,
@@ -76,6 +78,116 @@ describe.skipIf(!(await hasTools("kube-scheduler")))("a rolling upgrade of 30 no
     expect([database.most, canaries.most]).toEqual([1, 3]);
   });
 });
+
+describe.skipIf(!(await hasTools("kube-scheduler", "kube-controller-manager")))(
+  "a StatefulSet",
+  () => {
+    const SETS = "/apis/apps/v1/namespaces/default/statefulsets";
+    const CLAIM = "/api/v1/namespaces/default/persistentvolumeclaims/data-db-0";
+    const pod = () => kube.get(`${PODS}/db-0`).catch(() => undefined);
+
+    it("starts on a new claim, and follows the pin past tainted and unwritable nodes", async ({
+      onTestFinished,
+    }) => {
+      await Promise.all([
+        cluster.startScheduler(),
+        cluster.startControllerManager([
+          "statefulset-controller",
+          "persistentvolume-binder-controller",
+        ]),
+        refusePinOnFrozenNodes(sandbox),
+      ]);
+      onTestFinished(async () => {
+        await cluster.controllerManager.stop("SIGKILL");
+        await kube.delete(SETS);
+      });
+      await kube.create("/apis/storage.k8s.io/v1/storageclasses", {
+        metadata: { name: "gp3" },
+        provisioner: "ebs.csi.aws.com",
+        volumeBindingMode: "WaitForFirstConsumer",
+      });
+      await fleet.joinMany(3, (index) => ({ zone: ZONES[index] }));
+      const log = await watchHolders(sandbox);
+      const { kubeconfig } = await sandbox.serviceAccount({ rules: CLAIM_RULES });
+      const config = {
+        pins: [{ name: PIN, zone_of_claim: "default/data-db-0" }],
+        taints: [
+          { name: "gpu", effect: "NoSchedule", when: 'instance.InstanceType == "g5.xlarge"' },
+        ],
+      };
+      await sandbox.start([], { config, kubeconfig });
+      const labels = { app: "db" };
+      const storage = { accessModes: ["ReadWriteOnce"], storageClassName: "gp3" };
+      await kube.create(SETS, {
+        metadata: { name: "db" },
+        spec: {
+          selector: { matchLabels: labels },
+          template: {
+            metadata: { labels },
+            spec: {
+              nodeSelector: { [PIN]: "true" },
+              terminationGracePeriodSeconds: 0,
+              containers: [{ name: "db", image: "db" }],
+            },
+          },
+          volumeClaimTemplates: [
+            {
+              metadata: { name: "data" },
+              spec: { ...storage, resources: { requests: { storage: "1Gi" } } },
+            },
+          ],
+        },
+      });
+
+      // Plays the CSI driver, which makes the volume in the zone of the node that the scheduler chose.
+      const selected = async () =>
+        (await kube.get(CLAIM).catch(() => undefined))?.metadata.annotations?.[
+          "volume.kubernetes.io/selected-node"
+        ];
+      await expect.poll(selected, { timeout: 60_000 }).toBeDefined();
+      const first = await selected();
+      const zone = (await kube.node(first)).metadata.labels[ZONE];
+      const matchExpressions = [{ key: ZONE, operator: "In", values: [zone] }];
+      await kube.create("/api/v1/persistentvolumes", {
+        metadata: { name: "db" },
+        spec: {
+          ...storage,
+          capacity: { storage: "1Gi" },
+          csi: { driver: "ebs.csi.aws.com", volumeHandle: "vol-db" },
+          claimRef: {
+            namespace: "default",
+            name: "data-db-0",
+            uid: (await kube.get(CLAIM)).metadata.uid,
+          },
+          nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions }] } },
+        },
+      });
+      const runsOn = (name) =>
+        expect.poll(async () => (await pod())?.spec.nodeName, { timeout: 60_000 }).toBe(name);
+      const drain = async (name) => {
+        await fleet.cordon(name);
+        await kube.delete(`${PODS}/db-0`);
+      };
+      await runsOn(first);
+
+      const second = await fleet.join({ zone });
+      await nextSecond();
+      await fleet.join({ zone, labels: { [FROZEN]: "true" } });
+      const gpu = await fleet.join({ zone, type: "g5.xlarge" });
+      await drain(first);
+      await runsOn(second.name);
+
+      // Now no usable node is left in the zone until the replacement joins.
+      await drain(second.name);
+      await expect.poll(() => holdersIn(sandbox)).toEqual([gpu.name]);
+      const third = await fleet.join({ zone });
+      await runsOn(third.name);
+      const gained = log.moves.filter((move) => move.startsWith("+"));
+      expect(gained).toEqual([first, second.name, gpu.name, third.name].map((name) => `+${name}`));
+      expect(log.most).toBe(1);
+    }, 180_000);
+  },
+);
 
 it("never has too many holders over random joins, cordons, failures and restarts", async () => {
   const count = 3;

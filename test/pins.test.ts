@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
 import { freePort, startSandbox } from "../sandbox/index.ts";
-import { GATE } from "./support/planning.ts";
 import {
   bindClaim,
   CLAIM_RULES,
@@ -16,6 +15,7 @@ import {
   ZONE,
   ZONES,
 } from "./support/pinning.ts";
+import { GATE } from "./support/planning.ts";
 
 const sandbox = await startSandbox();
 const { kube, fleet, aws, proxy } = sandbox;
@@ -178,6 +178,37 @@ describe("a move", () => {
     expect(proxy.matching(isPinWrite)[0].time).toBeGreaterThanOrEqual(graceEnds);
   });
 
+  it("stays put when the whole fleet goes NotReady and another node is back first", async () => {
+    const { holder, spare, program, log } = await holderAndSpare(pinned({ not_ready_grace: "3s" }));
+    for (const { name } of [spare, holder]) await fleet.setReady(name, false, new Date());
+    await program.waitForLog(SHORT);
+    await fleet.setReady(spare.name, true, new Date(Date.now() + 60_000));
+    await staysWith(holder);
+    await fleet.setReady(holder.name, true);
+    await staysWith(holder);
+    expect(log.moves).toEqual([]);
+  });
+
+  it("follows the fleet under per and a percentage, and drops no holder for a dip", async () => {
+    const [a, b] = [await fleet.join({ zone: A }), await fleet.join({ zone: B })];
+    const options = pinned({ count: "50%", per: ZONE });
+    const program = await sandbox.start([], options);
+    await heldBy(a, b);
+    await fleet.joinMany(2, { zone: A });
+    await fleet.join({ zone: C });
+    await expect.poll(holders).toHaveLength(4);
+
+    const [spare] = await kube.nodes(`!${PIN}`);
+    await fleet.cordon(spare.metadata.name);
+    // The new zone's holder shows that the pin has been planned since the dip.
+    const d = await fleet.join({ zone: "us-east-1d" });
+    await expect.poll(holders).toContain(d.name);
+    expect(await holders()).toHaveLength(5);
+
+    program.writeConfig(pinned({ count: "49%", per: ZONE }).config);
+    await expect.poll(holders).toHaveLength(4);
+  });
+
   it("does not spin on a holder whose clock is years ahead", async () => {
     const { holder, program } = await holderAndSpare();
     await fleet.setReady(holder.name, false, new Date(Date.now() + 1e11));
@@ -249,19 +280,20 @@ describe("zone_of_claim", () => {
       await expect.poll(() => holdersIn(sandbox, name)).toEqual([machines[index % 3].name]);
   });
 
-  it("waits for the claim, for its volume, and for a node in the volume's zone", async () => {
-    await fleet.joinMany(2, (index) => ({ zone: [B, C][index] }));
+  it("waits for a missing claim, is placed while it is pending, and then follows its volume", async () => {
+    const elsewhere = await fleet.join({ zone: C });
     const log = await watchHolders(sandbox);
     const program = await sandbox.start([], following("late"));
     const reports = (text) =>
       program.waitForLog((line) => line.shortfall === 1 && line.message.includes(text));
     await reports("default/late was not found");
+    expect(log.moves).toEqual([]);
     await createClaim(sandbox, "late");
-    await reports("default/late is not bound");
+    await heldBy(elsewhere);
     await bindClaim(sandbox, "late", A);
     await reports("0 of 1");
     const inZone = await fleet.join({ zone: A });
-    await expect.poll(() => log.moves).toEqual([`+${inZone.name}`]);
+    await expect.poll(() => log.moves.slice(1)).toEqual([`-${elsewhere.name}`, `+${inZone.name}`]);
 
     proxy.inject({ kind: "status", status: 500, match: { resource: "persistentvolumeclaims" } });
     await program.waitForLog("cannot read a pin's claim");
@@ -306,7 +338,6 @@ describe("looking before writing", () => {
     expect(plan.code).toBe(1);
     expect(plan.stdout).toMatch(new RegExp(`- label ${PIN} .*${holder.name}`));
     expect(plan.stdout).toMatch(new RegExp(`\\+ label ${PIN}=true .*${spare.name}`));
-    expect(plan.stdout).toContain("cluster-autoscaler may expect new");
     const explained = await sandbox.run(["explain", holder.name], pinned());
     expect(explained.stdout).toContain(`it is cordoned; it is held by ${spare.name}`);
     const { logs } = await sandbox.run(["run", "--once", "--dry-run"], pinned());

@@ -1,9 +1,9 @@
 /** Like `Map.groupBy`, which Node.js 20 lacks. An item with no name is left out. */
-export function groupBy<Item>(
+export function groupBy<Item, Name = string>(
   items: Iterable<Item>,
-  nameOf: (item: Item) => string | undefined,
-): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
+  nameOf: (item: Item) => Name | undefined,
+): Map<Name, Item[]> {
+  const groups = new Map<Name, Item[]>();
   for (const item of items) {
     const name = nameOf(item);
     if (name === undefined) continue;

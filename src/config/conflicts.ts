@@ -3,6 +3,8 @@ import {
   annotationKeyProblem,
   CAPACITY_TYPE_LABEL,
   keyProblem,
+  kubeletMaySetLabel,
+  ZONE_LABELS,
   labelValueProblem,
   PAUSED_LABEL,
 } from "../model/keys.ts";
@@ -83,7 +85,7 @@ function checkEntries(
 
 function checkPins({ pins }: Config, report: Report): void {
   const names = pins.map(({ name }) => name);
-  pins.forEach(({ name, value, selector, spread }, index) => {
+  pins.forEach(({ name, value, selector, spread, per }, index) => {
     const fail = (field: string, message: string): void =>
       report("error", ["pins", index, field], message);
     if (names.indexOf(name) < index) fail("name", `there are two pins for ${name}`);
@@ -96,5 +98,13 @@ function checkPins({ pins }: Config, report: Report): void {
     }
     if (spread !== undefined && names.includes(spread))
       fail("spread", `a pin cannot spread over the pin ${spread}`);
+    if (per === undefined) return;
+    if (names.includes(per)) fail("per", `a pin cannot count for each value of the pin ${per}`);
+    else if (!kubeletMaySetLabel(name) && kubeletMaySetLabel(per) && !ZONE_LABELS.includes(per)) {
+      fail(
+        "per",
+        `a kubelet could give itself this pin by inventing a value of ${per}; use the zone, or a label under node-restriction.kubernetes.io/ that a rule sets`,
+      );
+    }
   });
 }

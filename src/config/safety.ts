@@ -1,23 +1,14 @@
 /** The `safety` section of the config: the brake. */
 import * as z from "zod";
-import { word } from "../model/config-fields.ts";
+import { nodeAmount, word } from "../model/config-fields.ts";
 import type { Target } from "../model/outcome.ts";
-import { APPROVAL_FIELDS, type Approval, type Budget, type Safety } from "../model/safety.ts";
+import { APPROVAL_FIELDS, type Approval, type Safety } from "../model/safety.ts";
 import { formatTime } from "../model/shapes.ts";
 import type { Path } from "./problems.ts";
 import { isRecord } from "./yaml.ts";
 
 const MAX_APPROVALS = 1000;
 const TIME = z.iso.datetime({ offset: true });
-
-const budget = z.union([z.string(), z.int()]).transform((typed, context): Budget => {
-  const [, count, percent] =
-    /^(?:(\d{1,6})|(\d{1,3}(?:\.\d+)?) ?%)$/.exec(String(typed).trim()) ?? [];
-  if (count !== undefined) return { count: Number(count) };
-  if (Number(percent) <= 100) return { percent: Number(percent) };
-  context.addIssue("expected a number of nodes such as 5, or a percentage from 0% to 100%");
-  return z.NEVER;
-});
 
 const time = z.string().transform((typed, context): number => {
   // Seconds may be left out. A time without a zone is refused, since a laptop and a pod would differ.
@@ -59,12 +50,12 @@ const approval = z
   );
 
 export const safetySchema = z.strictObject({
-  max_disrupted: budget
+  max_disrupted: nodeAmount
     .prefault("20%")
     .describe(
       "How many running nodes one key may disturb in an hour, as a count or a percentage. `0` holds every disruptive change, and `100%` none.",
     ),
-  max_evicted: budget
+  max_evicted: nodeAmount
     .prefault("2")
     .describe("The same, for adding a NoExecute taint, which must fit both budgets."),
   approve: z

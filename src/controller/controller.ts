@@ -1,9 +1,10 @@
 /** Wires the parts together: nodes in, facts beside them, and writes out. */
 import { pause } from "../base/clock.ts";
 import { allIdle } from "../base/work-queue.ts";
-import { NodeInformer } from "../kube/informer.ts";
+import { Informer } from "../kube/informer.ts";
+import { NODES } from "../kube/nodes.ts";
 import { isGated, isInService } from "../model/node-state.ts";
-import type { NodeView } from "../model/node.ts";
+import type { KubeNode, NodeView } from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
 import type { BrakedPlan } from "../plan/disruption.ts";
 import { isConfigLost, LOST_CONFIG } from "../plan/gate.ts";
@@ -44,7 +45,7 @@ export class Controller {
   readonly context: Context;
   readonly nodes: NodeCache;
   readonly pins: PinReconciler;
-  readonly informer: NodeInformer;
+  readonly informer: Informer<KubeNode>;
   readonly reporter: Reporter;
   readonly tags: TagReconciler;
   readonly #facts: FactCache;
@@ -87,7 +88,7 @@ export class Controller {
         this.pins.nodeChanged(cached.node, before);
       },
     });
-    this.informer = new NodeInformer(context, {
+    this.informer = new Informer<KubeNode>(context, NODES, {
       listStarted: () => nodes.listStarted(),
       listed: (raw) => {
         if (task?.concerns(raw.metadata.uid) ?? true) nodes.listed(raw);
@@ -119,8 +120,7 @@ export class Controller {
   /** Runs until `stop`, then lets the writes in flight finish. */
   async run(stop: AbortSignal): Promise<void> {
     this.#scheduleResync();
-    void this.pins.claims.run(stop);
-    this.pins.start();
+    this.pins.run(stop);
     await this.informer.run(stop);
     await this.#drain();
   }

@@ -1,34 +1,39 @@
-/** Makes each pin's moves one at a time, removals first, so that there are never too many holders. */
+/** Plans each pin whenever its answer may have changed, has the moves made, and reports what it lacks. */
+import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../base/errors.ts";
-import { Conflict, isTransient } from "../base/retry.ts";
 import { WorkQueue } from "../base/work-queue.ts";
+import { mayHaveNodeClaim } from "../model/node-claim.ts";
 import { isGated } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Pin } from "../model/pin.ts";
-import { applyPinBrake } from "../plan/pin-brake.ts";
+import type { ClaimZones } from "../plan/claim-zones.ts";
+import { applyPinBrake, type BrakedPinPlan } from "../plan/pin-brake.ts";
 import {
   hasLabel,
   isRecorded,
-  pinChanges,
-  planPin,
-  readsWrittenLabel,
+  readsFacts,
   whyIneligible,
-  type PinMove,
-  type PinPlan,
-} from "../plan/pins.ts";
+  whyOutOfScope,
+} from "../plan/pins-eligibility.ts";
+import { followsFleet, planPin, shortfallSkip, type PinPlan } from "../plan/pins.ts";
 import type { Brake } from "./brake.ts";
 import type { Context } from "./context.ts";
-import type { NodeCache, CachedNode } from "./node-cache.ts";
+import { DriftWatcher } from "./drift-watcher.ts";
+import type { CachedNode, NodeCache } from "./node-cache.ts";
 import type { NodeWriter } from "./node-writer.ts";
+import { PinMover } from "./pin-mover.ts";
 import type { Reporter } from "./reporter.ts";
 import { VolumeClaimPoller } from "./volume-claim-poller.ts";
 
 const CONCURRENCY = 4;
-// A pin waits this long for labels that it reads, and no longer: it must not depend on AWS.
+/** A pin waits this long for the keys that it reads, and no longer, since it must not depend on AWS. */
 const SETTLING_MS = 10_000;
-const OVERTAKEN = "nodes keep changing between our read and our write";
-/** A hold also ends by the passing of time. */
-const RECOUNT_MS = 30_000;
+/** Changes that take no label from a holder are planned together, since each plan scans the fleet. */
+const BATCH_MS = 250;
+/** Facts can arrive without any change to a node, and a hold can end by the passing of time. */
+const RECHECK_MS = 10_000;
+/** A percentage gives up a holder only once the fleet has stayed smaller for this long. */
+const SCALE_DOWN_DELAY_MS = 5 * 60_000;
 
 export interface Parts {
   nodes: NodeCache;
@@ -37,35 +42,54 @@ export interface Parts {
   brake: Brake;
 }
 
+interface PinState {
+  mover: PinMover;
+  plan?: BrakedPinPlan;
+  /** The pin has needed no disruptive move under this config. A label too many is then drift. */
+  wasInOrder?: boolean;
+  /** The pin has had all its holders under this config. */
+  wasPlaced?: boolean;
+  /** Since when a percentage has had more holders than it calls for. */
+  surplusSince?: number;
+}
+
 export class PinReconciler {
   readonly claims: VolumeClaimPoller;
-  /** By key, as last planned. */
+  /** What each pin really lacks, by key. A holder that was planned but not written is lacking. */
   readonly plans = new Map<string, Pick<PinPlan, "shortfall" | "skips">>();
   readonly queue: WorkQueue<string>;
   readonly #context: Context;
-  readonly #nodes: NodeCache;
   readonly #parts: Parts;
-  /** Pins that have needed no disruptive move under this config. A label too many is then drift. */
-  readonly #inOrder = new Set<string>();
+  readonly #drift: DriftWatcher;
+  readonly #states = new Map<string, PinState>();
   #isStarted = false;
-  /** An addition that got no answer may have landed, or may yet. Nothing moves until we know. */
-  readonly #unconfirmed = new Map<string, { pin: Pin; move: PinMove }>();
-  /** Pins whose label someone else has set since the plan, which then has one addition too many. */
-  readonly #overtaken = new Set<string>();
+  #isContinuous = false;
 
   constructor(context: Context, parts: Parts) {
     this.#context = context;
-    this.#nodes = parts.nodes;
     this.#parts = parts;
     this.claims = new VolumeClaimPoller(context, () => this.wakeAll());
+    this.#drift = new DriftWatcher(context, () => {
+      for (const key of this.#states.keys()) this.queue.addAfter(key, BATCH_MS);
+    });
     this.queue = new WorkQueue({
       concurrency: CONCURRENCY,
       clock: context.clock,
       retries: context.retries,
       work: (key) => this.#reconcile(key),
-      onFailure: (pin, { error }) =>
-        context.log.warn({ pin, error: messageOf(error) }, "cannot move a pin"),
+      onFailure: (pin, { error }) => {
+        context.log.warn({ pin, error: messageOf(error) }, "cannot move a pin");
+        this.#report(pin, messageOf(error));
+      },
     });
+  }
+
+  /** Follows claims and drift until `stop`. A single pass calls `start` instead. */
+  run(stop: AbortSignal): void {
+    this.#isContinuous = true;
+    void this.claims.run(stop);
+    this.#drift.watchUntil(stop);
+    this.start();
   }
 
   start(): void {
@@ -74,141 +98,179 @@ export class PinReconciler {
   }
 
   policyChanged(): void {
-    this.#inOrder.clear();
+    const { pins } = this.#context.policy;
+    for (const [key, state] of this.#states) {
+      const pin = pins.find((each) => each.key === key);
+      state.wasInOrder = state.wasPlaced = false;
+      // Holders that an edit no longer calls for go at once.
+      if (!isDeepStrictEqual(pin, state.plan?.pin)) state.surplusSince = -Infinity;
+      if (pin) continue;
+      this.#states.delete(key);
+      this.plans.delete(key);
+      this.#parts.reporter.setHolds(`pin ${key}`, []);
+    }
+    if (pins.length === 0) this.#drift.release();
     this.wakeAll();
   }
 
   wakeAll(): void {
-    const keys = this.#context.policy.pins.map(({ key }) => key);
-    for (const key of this.plans.keys()) {
-      if (keys.includes(key)) continue;
-      this.plans.delete(key);
-      this.#parts.reporter.setHolds(`pin ${key}`, []);
-    }
-    for (const key of keys) this.#wake(key);
+    if (this.#isAwake) for (const { key } of this.#context.policy.pins) this.queue.add(key);
   }
 
-  /** A pin with all its holders cares about no other node, so most changes cost no scan. */
+  /** A pin that has all its holders cares about no other node, so most changes cost no scan. */
   nodeChanged(node: NodeView, before: NodeView | undefined): void {
     const { policy } = this.#context;
     for (const pin of policy.pins) {
+      const { mover, plan } = this.#stateOf(pin.key);
       const [has, had] = [node, before].map((view) => view && hasLabel(pin, view));
       const isOurs = isRecorded(policy, pin, node);
-      if (has && !had && !isOurs) this.#overtaken.add(pin.key);
-      const isShort = this.plans.get(pin.key)?.shortfall !== 0;
-      const claim = pin.claim === undefined ? undefined : this.claims.zonesOf(pin.claim);
-      if (has || had || isOurs || (isShort && !whyIneligible(policy, pin, node, claim, Infinity)))
-        this.#wake(pin.key);
+      if (has && !had && !isOurs) mover.isOvertaken = true;
+      const concernsHolder = has || had || isOurs;
+      if (!this.#isAwake || !(concernsHolder || (plan?.isOpen ?? true))) continue;
+
+      const [is, was] = [node, before].map(
+        (view) => view && !whyIneligible(policy, pin, view, this.#claimOf(pin), Infinity),
+      );
+      const isUrgent = concernsHolder || (is && !followsFleet(pin));
+      if (!isUrgent) {
+        if (followsFleet(pin)) this.queue.addAfter(pin.key, BATCH_MS);
+      }
+      // Such news may end what the pin's retries are waiting for, so it cuts their backoff short.
+      else if (is !== was) this.queue.addNow(pin.key);
+      else this.queue.add(pin.key);
     }
   }
 
-  #wake(key: string): void {
-    if (this.#nodes.isSynced && this.#isStarted) this.queue.add(key);
+  get #isAwake(): boolean {
+    return this.#parts.nodes.isSynced && this.#isStarted;
+  }
+
+  #stateOf(key: string): PinState {
+    const { nodes, writer } = this.#parts;
+    const state = this.#states.get(key) ?? { mover: new PinMover(this.#context, nodes, writer) };
+    this.#states.set(key, state);
+    return state;
+  }
+
+  #claimOf({ claim }: Pin): ClaimZones | undefined {
+    return claim === undefined ? undefined : this.claims.zonesOf(claim);
   }
 
   async #reconcile(key: string): Promise<void> {
-    const { policy, leadership } = this.#context;
-    const pin = policy.pins.find((each) => each.key === key);
-    // A new term starts from a fresh list, which shows what landed.
-    if (!pin || !leadership.isLeader) this.#unconfirmed.delete(key);
-    const unconfirmed = this.#unconfirmed.get(key);
-    if (unconfirmed) await this.#make(unconfirmed.pin, unconfirmed.move);
+    const { nodes } = this.#parts;
+    const findPin = (): Pin | undefined => this.#context.policy.pins.find((pin) => pin.key === key);
+    if (!findPin()) return;
+    const state = this.#stateOf(key);
+    await state.mover.confirm();
+    // A claim that was pending at the last poll may have its volume, and so its zone, by now.
+    const claim = state.plan && this.#claimOf(state.plan.pin);
+    if (claim && "pending" in claim) await this.claims.refresh();
+    if ([...nodes.all()].some(({ node }) => mayHaveNodeClaim(node))) await this.#drift.require();
+    else this.#drift.release();
 
-    const plan = pin && this.#nodes.isSynced ? this.#plan(pin) : undefined;
-    if (!plan || !leadership.isLeader) return;
-    for (const move of plan.moves) {
-      const { node, holds } = move;
-      const cached = this.#nodes.get(node.name);
-      const isOutOfDate =
-        policy !== this.#context.policy ||
-        !this.#nodes.isSynced ||
-        (holds && this.#overtaken.has(key));
-      if (!cached || isOutOfDate) throw new Conflict(OVERTAKEN);
-      const backoffMs = this.#parts.writer.backoffMs(cached, pinChanges(policy, plan.pin, move));
-      if (backoffMs > 0) {
-        this.#context.log.warn(
-          { node: node.name, key, reason: "contested" },
-          "another writer keeps reverting a pin",
-        );
-        return this.queue.addAfter(key, backoffMs);
-      }
-      await this.#make(plan.pin, move);
-    }
+    const pin = findPin();
+    const plan = pin && nodes.isSynced ? this.#plan(pin, state) : undefined;
+    if (!plan) return;
+    const { isLeader } = this.#context.leadership;
+    const waitMs = isLeader ? await state.mover.make(plan) : undefined;
+    if (waitMs !== undefined) this.queue.addAfter(key, waitMs);
+    const contested = waitMs === undefined ? undefined : "another writer keeps reverting the label";
+    this.#report(key, plan.hold ? "the brake holds the pin's moves" : contested);
+    if (plan.pin === findPin())
+      state.wasPlaced ||=
+        this.plans.get(key)?.shortfall === 0 && (isLeader || plan.moves.length === 0);
   }
 
-  #plan(pin: Pin): PinPlan | undefined {
-    const { policy, log, clock, leadership } = this.#context;
-    const claim = pin.claim === undefined ? undefined : this.claims.zonesOf(pin.claim);
+  #plan(pin: Pin, state: PinState): BrakedPinPlan | undefined {
+    const { policy, clock, leadership } = this.#context;
+    const { nodes: cache, brake, reporter } = this.#parts;
+    const later = (ms: number): undefined => {
+      this.queue.addAfter(pin.key, ms);
+    };
+    const claim = this.#claimOf(pin);
     if (pin.claim !== undefined && !claim) return undefined;
     const now = clock.now();
-    const readsWritten = readsWrittenLabel(policy, pin);
-    const isSettling = ({ state, firstSeen, node }: CachedNode): boolean =>
-      state === "pending" &&
+    const needsFacts = readsFacts(policy, pin);
+    const isSettling = ({ state: nodeState, firstSeen, node }: CachedNode): boolean =>
+      nodeState === "pending" &&
       now - firstSeen < SETTLING_MS &&
-      (readsWritten || isGated(policy, node));
-    const all = [...this.#nodes.all()];
+      (needsFacts || isGated(policy, node));
+    const all = [...cache.all()];
     const settling = all.filter(isSettling);
     // At start, choosing among the first few nodes to be ready would make the choice a matter of luck.
-    if (settling.some(({ isJoining }) => !isJoining)) {
-      this.queue.addAfter(pin.key, 250);
-      return undefined;
-    }
+    if (settling.some(({ isJoining }) => !isJoining)) return later(BATCH_MS);
 
     const unsettled = new Set(settling.map(({ node }) => node));
-    const unknown = new Set(readsWritten ? all.filter(mayLackLabels).map(({ node }) => node) : []);
+    const chosen = new Set(state.plan?.holders.map(({ uid }) => uid));
     const nodes = all.map(({ node }) => node);
-    this.#overtaken.delete(pin.key);
+    state.mover.isOvertaken = false;
     const wanted = planPin(policy, pin, {
       nodes,
       claim,
       now,
+      drifted: this.#drift.driftedNodes,
+      factsOf: ({ name }) => cache.get(name)?.facts,
+      isPending: ({ name }) => ["pending", "failing"].includes(cache.get(name)?.state ?? ""),
       isUnsettled: (node) => unsettled.has(node),
-      isUnknown: (node) => unknown.has(node),
+      isUnwritable: (node) =>
+        state.mover.hasRefused(node) || cache.get(node.name)?.state === "failing",
+      keepsSurplus: this.#isContinuous && now - (state.surplusSince ?? now) < SCALE_DOWN_DELAY_MS,
+      wasChosen: ({ uid }) => chosen.has(uid),
+      wasPlaced: state.wasPlaced,
     });
-    const { brake, reporter } = this.#parts;
     const plan = applyPinBrake(policy, wanted, {
       nodes,
       now,
-      wasInService: ({ name }) => this.#nodes.get(name)?.wasInService ?? false,
-      wasInOrder: this.#inOrder.has(pin.key),
+      wasInService: ({ name }) => cache.get(name)?.wasInService ?? false,
+      wasInOrder: state.wasInOrder,
     });
-    if (!plan.isDisruptive) this.#inOrder.add(pin.key);
-    else if (brake.newConfigMs > 0) {
-      this.queue.addAfter(pin.key, brake.newConfigMs);
-      return undefined;
-    }
+    if (!plan.isDisruptive) state.wasInOrder = true;
+    else if (brake.newConfigMs > 0) return later(brake.newConfigMs);
     if (leadership.isLeader) reporter.setHolds(`pin ${pin.key}`, plan.hold ? [plan.hold] : []);
-    if (plan.hold) this.queue.addAfter(pin.key, RECOUNT_MS);
 
-    if (plan.shortfall > 0 && unsettled.size > 0) this.queue.addAfter(pin.key, 50);
-    else if (plan.recheckAt !== undefined) this.queue.addAfter(pin.key, plan.recheckAt - now);
-
-    const [skip] = wanted.skips;
-    if (skip && skip.message !== this.plans.get(pin.key)?.skips[0]?.message) {
-      log.warn({ pin: pin.key, shortfall: plan.shortfall, ...skip }, "a pin is short of holders");
-    }
-    this.plans.set(pin.key, { shortfall: plan.shortfall, skips: plan.skips });
-    return plan;
+    if (plan.hasSurplus) later((state.surplusSince ??= now) + SCALE_DOWN_DELAY_MS - now);
+    // Until the removals have landed, a retry must not take their nodes for a new surplus.
+    else if (!plan.hold && plan.moves.length === 0) state.surplusSince = undefined;
+    if (plan.recheckAt !== undefined) later(plan.recheckAt - now);
+    if (plan.isOpen && unsettled.size > 0) later(followsFleet(pin) ? BATCH_MS : 50);
+    if (
+      plan.hold ||
+      (plan.isOpen && needsFacts && all.some((cached) => cached.state === "waiting"))
+    )
+      later(RECHECK_MS);
+    if (plan.moves.length > 0 && state.surplusSince !== undefined) later(BATCH_MS);
+    return (state.plan = plan);
   }
 
-  async #make(pin: Pin, move: PinMove): Promise<void> {
-    const cached = this.#nodes.get(move.node.name);
-    const wasUnconfirmed = this.#unconfirmed.delete(pin.key);
-    if (cached?.node.uid !== move.node.uid) throw new Conflict(OVERTAKEN);
-    // The fleet updates a view's version in place, and a retry must name the same one.
-    const node = { ...move.node };
-    try {
-      await this.#parts.writer.write(cached, node, pinChanges(this.#context.policy, pin, move), {
-        exactVersion: move.holds,
-      });
-    } catch (error) {
-      if (move.holds && !(error instanceof Conflict) && (wasUnconfirmed || isTransient(error)))
-        this.#unconfirmed.set(pin.key, { pin, move: { ...move, node } });
-      throw error;
-    }
-  }
-}
+  /** `cause` says why the plan's moves were not all made, if they were not. */
+  #report(key: string, cause: string | undefined): void {
+    const { policy, log } = this.#context;
+    const { nodes, reporter } = this.#parts;
+    const { plan } = this.#states.get(key) ?? {};
+    if (!plan) return;
+    const { pin, holders, wanted } = plan;
+    const unwritten = (cause === undefined ? [] : holders).filter(({ name }) => {
+      const node = nodes.get(name)?.node;
+      return !node || !hasLabel(pin, node);
+    });
+    const shortfall = Math.min(wanted, plan.shortfall + unwritten.length);
+    const failure = `${unwritten.length} of ${wanted} holders could not be labelled: ${cause}`;
+    const skips = [...(unwritten.length > 0 ? [shortfallSkip(pin, failure)] : []), ...plan.skips];
+    const [known, skip] = [this.plans.get(key)?.skips ?? [], skips].map((list) =>
+      list.find(({ reason }) => reason === "pin-shortfall"),
+    );
+    this.plans.set(key, { shortfall, skips });
+    if (!skip || skip.message === known?.message) return;
 
-function mayLackLabels({ state }: CachedNode): boolean {
-  return state === "pending" || state === "waiting" || state === "failing";
+    log.warn({ pin: key, shortfall, ...skip }, "a pin is short of holders");
+    // An Event needs an object, and a pin is none. The node most concerned stands in for it.
+    const all = [...nodes.all()].map(({ node }) => node);
+    const node =
+      unwritten[0] ??
+      holders.at(-1) ??
+      all.find((each) => !whyOutOfScope(policy, pin, each)) ??
+      all[0];
+    const message = `the pin ${key} is short of holders: ${skip.message}`;
+    if (node && shortfall > 0) reporter.event(node, skip.reason, message, true);
+  }
 }

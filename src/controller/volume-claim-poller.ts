@@ -3,7 +3,7 @@ import { pause } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import { retry } from "../base/retry.ts";
 import { readClaimZones } from "../kube/volume-claims.ts";
-import type { ClaimZones } from "../plan/pins.ts";
+import type { ClaimZones } from "../plan/claim-zones.ts";
 import type { Context } from "./context.ts";
 
 const POLL_MS = 2_000;

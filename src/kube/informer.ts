@@ -1,24 +1,28 @@
-/** Lists the nodes and watches them, for ever, through every kind of failure. */
+/** Lists a resource and watches it, for ever, through every kind of failure. */
 import { backoffMs } from "../base/backoff.ts";
 import { pause, type Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { retryAfterOf } from "../base/retry.ts";
-import type { KubeNode } from "../model/node.ts";
 import { ApiError, type KubeClient } from "./client.ts";
-import { listNodes, watchNodes } from "./nodes.ts";
+import { list, watch, type Resource } from "./list-watch.ts";
 
 const HEALTHY_WATCH_MS = 5_000;
 
-export interface NodeSink {
+export interface Sink<Item> {
   listStarted(): void;
-  /** The node is on a page of the list, which may be older than what the watch has told. */
-  listed(node: KubeNode): void;
-  /** Awaited between the pages of a list, so that the nodes in hand can be worked on first. */
-  backpressure(signal: AbortSignal): Promise<void>;
+  /** The item is on a page of the list, which may be older than what the watch has told. */
+  listed(item: Item): void;
+  /** Awaited between the pages of a list, so that the items in hand can be worked on first. */
+  backpressure?(signal: AbortSignal): Promise<void>;
   listFinished(): void;
-  watched(node: KubeNode, isAdded: boolean): void;
-  deleted(node: KubeNode): void;
+  watched(item: Item, isAdded: boolean): void;
+  deleted(item: Item): void;
+  /**
+   * Hears of each failure. If it gives a wait in milliseconds, the informer logs nothing, and lists
+   * again after that time.
+   */
+  failed?(error: unknown): number | undefined;
 }
 
 export interface InformerContext {
@@ -27,17 +31,19 @@ export interface InformerContext {
   clock: Clock;
 }
 
-export class NodeInformer {
+export class Informer<Item extends { metadata: { resourceVersion?: string } }> {
   /** When the API server last told us anything, by the wall clock. */
   lastContact = 0;
   /** When this loop last did anything, failing included, by the monotonic clock. */
   lastActivity: number;
   readonly #context: InformerContext;
-  readonly #sink: NodeSink;
+  readonly #resource: Resource;
+  readonly #sink: Sink<Item>;
   #attempt = new AbortController();
   #failures = 0;
 
-  constructor(context: InformerContext, sink: NodeSink) {
+  constructor(context: InformerContext, resource: Resource, sink: Sink<Item>) {
+    this.#resource = resource;
     this.#context = context;
     this.#sink = sink;
     this.lastActivity = context.clock.monotonic();
@@ -52,7 +58,10 @@ export class NodeInformer {
       } catch (error) {
         if (attempt.signal.aborted) continue;
         attempt.abort();
-        await this.#backOff(error, stop);
+        const waitMs = this.#sink.failed?.(error);
+        await (waitMs === undefined
+          ? this.#backOff(error, stop)
+          : pause(waitMs, stop, this.#context.clock));
       }
     }
   }
@@ -66,13 +75,17 @@ export class NodeInformer {
   /** Reads every page. `onVersion` is told the version of the list as soon as it is known. */
   async list(signal: AbortSignal, onVersion?: (version: string) => void): Promise<void> {
     this.#sink.listStarted();
-    for await (const { items, metadata } of listNodes(this.#context.kube, { signal })) {
+    for await (const { items, metadata } of list<Item>(
+      this.#context.kube,
+      this.#resource,
+      signal,
+    )) {
       signal.throwIfAborted();
       this.#heard();
-      // The page is emptied, so that whole nodes are not kept in memory during the pause.
-      for (const node of items.splice(0)) this.#sink.listed(node);
+      // The page is emptied, so that whole items are not kept in memory during the pause.
+      for (const item of items.splice(0)) this.#sink.listed(item);
       onVersion?.(metadata.resourceVersion);
-      if (metadata.continue) await this.#sink.backpressure(signal);
+      if (metadata.continue) await this.#sink.backpressure?.(signal);
     }
     signal.throwIfAborted();
     this.#sink.listFinished();
@@ -96,7 +109,7 @@ export class NodeInformer {
       const started = clock.monotonic();
       let failure: unknown;
       try {
-        await watchNodes(kube, version, signal, ({ type, object }) => {
+        await watch<Item>(kube, this.#resource, version, signal, ({ type, object }) => {
           if (signal.aborted) return;
           version = object.metadata.resourceVersion ?? version;
           this.#heard();
@@ -109,7 +122,7 @@ export class NodeInformer {
       }
       const wasHealthy = clock.monotonic() - started >= HEALTHY_WATCH_MS;
       if (wasHealthy) this.#failures = 0;
-      if (isVersionLost(failure)) throw failure;
+      if (isVersionLost(failure) || (failure && this.#sink.failed?.(failure))) throw failure;
       // A watch that ends at once counts as a failure even if it ends cleanly, or this would spin.
       if (!signal.aborted && (failure || !wasHealthy)) await this.#backOff(failure, signal);
     }

@@ -1,5 +1,4 @@
-/** The four verbs on nodes. */
-import { finished } from "node:stream/promises";
+/** Reads and patches one node. */
 import {
   conditionalPatch,
   type Change,
@@ -7,91 +6,12 @@ import {
   type Precondition,
 } from "../model/changes.ts";
 import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
-import { ApiError, hasCode, type KubeClient, type Request, type Status } from "./client.ts";
+import { hasCode, type KubeClient, type Request } from "./client.ts";
+import type { Resource } from "./list-watch.ts";
 
-const NODES = "/api/v1/nodes";
-// The most that EC2 takes in one filter, so that a page of nodes makes one full call.
-const PAGE_SIZE = 200;
-const LIST_TIMEOUT_MS = 30_000;
-// A short watch costs little, and is the only way to notice a connection that has gone silent.
-const WATCH_SECONDS = 15;
-const WATCH_SILENCE_MS = (WATCH_SECONDS + 5) * 1000;
+export const NODES: Resource = { plural: "nodes", path: "/api/v1/nodes" };
 const METADATA_ONLY =
   "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-
-export interface NodePage {
-  items: KubeNode[];
-  metadata: { resourceVersion: string; continue?: string };
-}
-
-export interface NodeEvent {
-  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
-  object: KubeNode;
-}
-
-export async function* listNodes(
-  client: KubeClient,
-  {
-    labelSelector,
-    fieldSelector,
-    signal,
-  }: { labelSelector?: string; fieldSelector?: string; signal?: AbortSignal } = {},
-): AsyncGenerator<NodePage> {
-  let token: string | undefined;
-  do {
-    const query = { limit: String(PAGE_SIZE), labelSelector, fieldSelector, continue: token };
-    const page = await client.read<NodePage>({
-      isVital: true,
-      action: "list nodes",
-      path: NODES,
-      query,
-      timeoutMs: LIST_TIMEOUT_MS,
-      signal,
-    });
-    token = page.metadata.continue;
-    yield page;
-  } while (token);
-}
-
-/** Resolves when the server ends the watch, and rejects when anything else does. */
-export async function watchNodes(
-  client: KubeClient,
-  resourceVersion: string,
-  signal: AbortSignal,
-  onEvent: (event: NodeEvent) => void,
-): Promise<void> {
-  const action = "watch nodes";
-  const query = {
-    watch: "true",
-    allowWatchBookmarks: "true",
-    resourceVersion,
-    timeoutSeconds: String(WATCH_SECONDS),
-  };
-  const response = await client.open({
-    action,
-    path: NODES,
-    query,
-    timeoutMs: WATCH_SILENCE_MS,
-    isVital: true,
-    signal,
-  });
-  let partial = "";
-  response.setEncoding("utf8").on("data", (chunk: string) => {
-    const lines = (partial + chunk).split("\n");
-    partial = lines.pop() ?? "";
-    try {
-      for (const line of lines) {
-        const event = JSON.parse(line) as NodeEvent | { type: "ERROR"; object: Status };
-        if (event.type === "ERROR")
-          throw new ApiError(action, event.object.code ?? 500, event.object);
-        onEvent(event);
-      }
-    } catch (error) {
-      response.destroy(error as Error);
-    }
-  });
-  await finished(response);
-}
 
 export function getNode(client: KubeClient, name: string): Promise<KubeNode | undefined> {
   return client.find<KubeNode>({ action: "get nodes", path: pathOf(name) });
@@ -152,5 +72,5 @@ function isLostRace(error: unknown): boolean {
 }
 
 function pathOf(name: string): string {
-  return `${NODES}/${encodeURIComponent(name)}`;
+  return `${NODES.path}/${encodeURIComponent(name)}`;
 }

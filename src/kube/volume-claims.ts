@@ -1,5 +1,9 @@
-import { claimZones, type PersistentVolume, type VolumeClaim } from "../plan/claim-zones.ts";
-import type { ClaimZones } from "../plan/pins.ts";
+import {
+  claimZones,
+  type ClaimZones,
+  type PersistentVolume,
+  type VolumeClaim,
+} from "../plan/claim-zones.ts";
 import type { KubeClient } from "./client.ts";
 
 /** `name` is NAMESPACE/NAME. */

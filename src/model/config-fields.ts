@@ -6,6 +6,7 @@ import * as z from "zod";
 import { parseDuration } from "../base/duration.ts";
 import { messageOf } from "../base/errors.ts";
 import { keyProblem } from "./keys.ts";
+import type { Budget } from "./safety.ts";
 import { parseSelector, type Selector } from "./selector.ts";
 import { EFFECTS, parseEffect } from "./taints.ts";
 
@@ -82,4 +83,14 @@ export const selector = z.string().transform((typed, context): Selector => {
     context.addIssue(messageOf(error));
     return z.NEVER;
   }
+});
+
+/** A number of nodes, or a percentage of them. */
+export const nodeAmount = z.union([z.string(), z.int()]).transform((typed, context): Budget => {
+  const [, count, percent] =
+    /^(?:(\d{1,6})|(\d{1,3}(?:\.\d+)?) ?%)$/.exec(String(typed).trim()) ?? [];
+  if (count !== undefined) return { count: Number(count) };
+  if (Number(percent) <= 100) return { percent: Number(percent) };
+  context.addIssue("expected a number of nodes such as 5, or a percentage from 0% to 100%");
+  return z.NEVER;
 });

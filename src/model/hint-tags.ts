@@ -30,7 +30,8 @@ export function readHintTag(target: HintTarget, tag: string, text: string): Hint
   const exact = cleanLabelValue(item.value) + (item.effect ? `:${item.effect}` : "");
   if (text === exact && key === writtenKey) return item;
   const isIgnored = item.effect !== undefined && !text.includes(`:${item.effect}`);
-  const remedy = text === exact ? "remove the spaces from its key" : `write its value as "${exact}"`;
+  const remedy =
+    text === exact ? "remove the spaces from its key" : `write its value as "${exact}"`;
   const misspelling = `cluster-autoscaler ${isIgnored ? "ignores" : "misreads"} tag ${tag}; ${remedy}`;
   return { ...item, misspelling };
 }

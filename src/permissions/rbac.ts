@@ -30,10 +30,15 @@ export function rbacRoles(policy: Policy, leaseNamespace: string | undefined): R
     .sort()
     .map((claim) => claim.split("/"));
   const nodes = core("nodes", ["get", "list", "watch", "patch"]);
+  const nodeClaims = { ...core("nodeclaims", ["list", "watch"]), apiGroups: ["karpenter.sh"] };
   const roles: RbacRole[] = [
     {
       purpose: "nodes",
-      rules: claims.length > 0 ? [nodes, core("persistentvolumes", ["get"])] : [nodes],
+      rules: [
+        nodes,
+        ...(claims.length > 0 ? [core("persistentvolumes", ["get"])] : []),
+        ...(policy.pins.length > 0 ? [nodeClaims] : []),
+      ],
     },
     { purpose: "events", namespace: "default", rules: [core("events", ["create"])] },
   ];

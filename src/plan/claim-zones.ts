@@ -1,7 +1,9 @@
 /** The zone of a PersistentVolumeClaim's volume. */
 import type { StringMap } from "../base/maps.ts";
 import { ZONE_LABELS } from "../model/keys.ts";
-import type { ClaimZones } from "./pins.ts";
+
+/** Where a pin's volume is, that it is still to be made, or why neither is known. */
+export type ClaimZones = { zones: readonly string[] } | { pending: true } | { waiting: string };
 
 export interface VolumeClaim {
   metadata: { name: string; namespace?: string };
@@ -27,7 +29,8 @@ export function claimZones(
   volume: PersistentVolume | undefined,
 ): ClaimZones {
   if (!claim) return { waiting: `the claim ${name} was not found` };
-  if (!claim.spec?.volumeName) return { waiting: `the claim ${name} is not bound` };
+  // Under WaitForFirstConsumer the volume is made in the zone of the pod, which waits for the pin.
+  if (!claim.spec?.volumeName) return { pending: true };
   if (!volume) return { waiting: `the volume of the claim ${name} was not found` };
   const byAffinity = (volume.spec?.nodeAffinity?.required?.nodeSelectorTerms ?? [])
     .flatMap(({ matchExpressions = [] }) => matchExpressions)

@@ -11,7 +11,7 @@ import { applyBrake, disruptionsOf } from "./disruption.ts";
 import { isConfigLost } from "./gate.ts";
 import { planNode, type Plan } from "./node.ts";
 import { applyPinBrake, type BrakedPinPlan } from "./pin-brake.ts";
-import { pinChanges, planPin, readsWrittenLabel, type ClaimZones } from "./pins.ts";
+import { pinChanges, planPin, type ClaimZones } from "./pins.ts";
 
 export interface Surveyed {
   node: NodeView;
@@ -84,6 +84,7 @@ export function planFleet(
   fleet: readonly Surveyed[],
   claims: ReadonlyMap<string, ClaimZones>,
   now: number,
+  drifted?: ReadonlySet<string>,
 ): FleetPlan {
   const plans = planNodes(policy, fleet, now);
   const byName = new Map(
@@ -94,9 +95,9 @@ export function planFleet(
   );
   const pins = policy.pins.map((pin) => {
     const claim = pin.claim === undefined ? undefined : claims.get(pin.claim);
-    const isUnknown = ({ name }: NodeView): boolean =>
-      readsWrittenLabel(policy, pin) && byName.get(name)?.plan.facts.gap !== undefined;
-    const input = { nodes: [...byName.values()].map(({ after }) => after), claim, now, isUnknown };
+    const factsOf = ({ name }: NodeView): Facts | undefined => byName.get(name)?.plan.facts;
+    const nodes = [...byName.values()].map(({ after }) => after);
+    const input = { nodes, claim, now, factsOf, drifted };
     const wanted = planPin(policy, pin, input);
     const braked = applyPinBrake(policy, wanted, input);
     for (const move of braked.hold ? wanted.moves : braked.moves) {

@@ -1,6 +1,7 @@
 /** The hint tags that one Auto Scaling group needs, so that it can scale up from zero. */
 import type { AutoScalingGroup } from "@aws-sdk/client-auto-scaling";
 import type { Instance } from "@aws-sdk/client-ec2";
+import { compareText } from "../base/compare-text.ts";
 import { own, without, type StringMap } from "../base/maps.ts";
 import { groupTagsOf } from "../facts/facts.ts";
 import { AUTO_SCALING_GROUP_TAG, tagMap } from "../facts/tags.ts";
@@ -8,7 +9,6 @@ import { splitTaintId } from "../model/changes.ts";
 import { hintTagKey, readHintTag } from "../model/hint-tags.ts";
 import { CAPACITY_TYPE_LABEL, NODE_GROUP_LABEL } from "../model/keys.ts";
 import { includesKey, type Policy } from "../model/policy.ts";
-import { compareText } from "../base/compare-text.ts";
 import { tagKeyProblem } from "../model/tag-keys.ts";
 import type { Surveyed } from "./fleet.ts";
 import { tallyKeys, type KeyTally } from "./hints-keys.ts";
@@ -154,7 +154,10 @@ export function groupHint(
   }
 
   const lacking = without(tags, (tag) => own(onGroup, tag) === tags[tag]);
-  const warnings = misspeltHints(group, without(onGroup, (tag) => Object.hasOwn(tags, tag)));
+  const warnings = misspeltHints(
+    group,
+    without(onGroup, (tag) => Object.hasOwn(tags, tag)),
+  );
   const canBeEmpty = !described?.description.MinSize;
   return { group, tags, lacking, canBeEmpty, leftOut, warnings };
 }
@@ -167,8 +170,8 @@ function candidateKeys(
   isEmpty: boolean,
 ): [string, Pick<KeyTally, "target" | "key">][] {
   const configured = (["label", "taint"] as const).flatMap((target) =>
-    policy[`${target}s`].flatMap(({ key }) =>
-      isEmpty ? [[`${target} ${key}`, { target, key }] as const] : [],
+    policy[`${target}s`].flatMap(({ key, suffix }) =>
+      isEmpty && !suffix ? [[`${target} ${key}`, { target, key }] as const] : [],
     ),
   );
   return [...new Map([...configured, ...possible, ...running])].sort(([a], [b]) =>

@@ -1,5 +1,6 @@
 /** What a key's value depends on, which decides whether it can be promised for a future node. */
 import type { StringMap } from "../base/maps.ts";
+import type { HintTarget } from "../model/hint-tags.ts";
 import {
   CAPACITY_TYPE_LABEL,
   INSTANCE_TYPE_LABEL,
@@ -8,8 +9,7 @@ import {
   REGION_LABEL,
   ZONE_LABELS,
 } from "../model/keys.ts";
-import type { Keys, Policy, Rule } from "../model/policy.ts";
-import type { HintTarget } from "../model/hint-tags.ts";
+import { ruleMayWrite, type Keys, type Policy, type Rule } from "../model/policy.ts";
 
 /**
  * | Trait                        | Is the same on                                                 |
@@ -19,7 +19,8 @@ import type { HintTarget } from "../model/hint-tags.ts";
  * | type, capacity, zone, subnet | all nodes of a group that is limited to one                    |
  * | instance                     | no two nodes for certain. The AMI counts here, as it changes   |
  */
-export type Trait = "launch" | "architecture" | "type" | "capacity" | "zone" | "subnet" | "instance";
+export type Trait =
+  "launch" | "architecture" | "type" | "capacity" | "zone" | "subnet" | "instance";
 
 const INSTANCE_FIELDS: Readonly<Record<string, Trait>> = {
   InstanceType: "type",
@@ -47,7 +48,7 @@ export function traitsOf(
 ): Set<Trait> {
   const ofRules = (rules: readonly Rule[], wanted: string, seesOurLabels: boolean): Trait[] =>
     rules
-      .filter((rule) => rule.key === wanted)
+      .filter((rule) => ruleMayWrite(rule, wanted))
       .flatMap(({ reads }) => Object.entries(reads) as [string, Keys][])
       .flatMap(([source, keys]): Trait[] => {
         if (source === "cluster" || source === "nodeGroup") return [];
@@ -67,7 +68,10 @@ export function traitsOf(
   return new Set(
     target === "taint"
       ? ofRules(policy.taints, key, true)
-      : [...ofRules(policy.labels, key, false), ...(key === CAPACITY_TYPE_LABEL ? ["capacity" as const] : [])],
+      : [
+          ...ofRules(policy.labels, key, false),
+          ...(key === CAPACITY_TYPE_LABEL ? ["capacity" as const] : []),
+        ],
   );
 }
 

@@ -68,7 +68,11 @@ export function autoscalerHints(
   };
 }
 
-function flagsFor(policy: Policy, groups: readonly GroupHint[], gate: string | undefined): string[] {
+function flagsFor(
+  policy: Policy,
+  groups: readonly GroupHint[],
+  gate: string | undefined,
+): string[] {
   // cluster-autoscaler balances only groups whose nodes have equal labels, and the groups that
   // people want balanced differ in zone.
   const differsByPlace = (key: string): boolean =>
@@ -76,7 +80,7 @@ function flagsFor(policy: Policy, groups: readonly GroupHint[], gate: string | u
       ["instance", "zone", "subnet"].includes(trait),
     );
   const unequal = new Set([
-    ...policy.labels.flatMap(({ key }) => (differsByPlace(key) ? [key] : [])),
+    ...policy.labels.flatMap(({ key, suffix }) => (!suffix && differsByPlace(key) ? [key] : [])),
     ...policy.pins.map(({ key }) => key),
     ...groups
       .flatMap(({ leftOut }) => leftOut)

@@ -1,232 +1,289 @@
 /** The planner's part for `pins`: which nodes hold a label, decided over the whole fleet. */
 import { compareText } from "../base/compare-text.ts";
 import { own } from "../base/maps.ts";
+import type { Facts } from "../facts/facts.ts";
 import { recordChange, type Change } from "../model/changes.ts";
-import { isUndo, readHistory } from "../model/history.ts";
-import { CAPACITY_TYPE_LABEL, ZONE_LABELS } from "../model/keys.ts";
-import { isGated, isManaged, isPaused, isUninitialized } from "../model/node-state.ts";
+import { isGated, isPaused, isUninitialized } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Skip } from "../model/outcome.ts";
 import type { Pin } from "../model/pin.ts";
 import type { Policy } from "../model/policy.ts";
-import { readNodeRecord, recordAnnotation } from "../model/record.ts";
-import { matchesSelector } from "../model/selector.ts";
-import { tagsCouldSet } from "../rules/from-tags.ts";
+import { readNodeRecord } from "../model/record.ts";
+import { taintId } from "../model/taints.ts";
+import type { ClaimZones } from "./claim-zones.ts";
+import { chooseHolders, type Choice, type ChoiceInput, type Pool } from "./pins-choice.ts";
+import {
+  blockingTaints,
+  hasLabel,
+  isInZones,
+  isLasting,
+  isProvisional,
+  isRecorded,
+  isZoneDisproved,
+  NOT_READY,
+  perValueOf,
+  readsFacts,
+  whyIneligible,
+  whyOutOfScope,
+} from "./pins-eligibility.ts";
 
-const REMOVAL_TAINT =
-  /^(ToBeDeletedByClusterAutoscaler|karpenter\.sh\/disrupt(ed|ion)|aws-node-termination-handler\/.*|node\.kubernetes\.io\/(unschedulable|out-of-service)|node\.cloudprovider\.kubernetes\.io\/shutdown)$/;
-const REMOVAL_CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler";
+export type { ClaimZones };
+export { isRecorded, pinsNeedFacts, whyIneligible } from "./pins-eligibility.ts";
 
-/** Where a pin's volume is, or why that is not known. */
-export type ClaimZones = { zones: readonly string[] } | { waiting: string };
+const MAX_VALUES_NAMED = 5;
 
 export interface PinMove {
   node: NodeView;
   holds: boolean;
+  /** The node has a taint that the pin's pods may not tolerate, so a better node may take over. */
+  isProvisional?: boolean;
   /** What the brake adds to the node's history with this move. */
   history?: Change;
 }
 
 export interface PinPlan {
   pin: Pin;
-  /** To be made in this order: removals come first, so that a crash never leaves too many. */
+  /** To be made in this order. Removals come first, so that a crash never leaves too many holders. */
   moves: PinMove[];
   holders: NodeView[];
+  /** How many holders the pin should have, over all values of `per`. */
+  wanted: number;
+  /** How many of those it will lack, or have on an ineligible node, once the moves are made. */
   shortfall: number;
+  /** Whether `keepsSurplus` kept any holder. */
+  hasSurplus: boolean;
+  /** Whether, once the moves are made, a node that becomes eligible could change the plan. */
+  isOpen: boolean;
   skips: Skip[];
-  /** When a holder's grace runs out. */
+  /** When the plan will differ by the passing of time alone. */
   recheckAt?: number;
 }
 
 export interface PinInputs {
-  nodes: Iterable<NodeView>;
+  nodes: readonly NodeView[];
   claim: ClaimZones | undefined;
   now: number;
-  /** Nodes that are about to get labels which the pin reads. They may keep it, but not gain it. */
+  /** The names of the nodes whose NodeClaim has drifted. */
+  drifted?: ReadonlySet<string>;
+  /** Gives nothing for a node that AWS has not been asked about yet. */
+  factsOf?: (node: NodeView) => Facts | undefined;
+  /** Nodes whose own plan is still to be written. */
+  isPending?: (node: NodeView) => boolean;
+  /** Nodes that are about to get keys which the pin reads. They may keep it, but not gain it. */
   isUnsettled?: (node: NodeView) => boolean;
-  /** Nodes that may lack such labels because AWS did not answer. They are chosen last. */
-  isUnknown?: (node: NodeView) => boolean;
+  /** Nodes that have refused a write lately. They are tried last. */
+  isUnwritable?: (node: NodeView) => boolean;
+  /** Keeps the holders that a percentage no longer calls for, in case the fleet grows back. */
+  keepsSurplus?: boolean;
+  /** Nodes that the last plan chose. Unlike a node's record, no kubelet can forge that. */
+  wasChosen?: (node: NodeView) => boolean;
+  /** The pin has had all its holders under this config, so no move now undoes an edit. */
+  wasPlaced?: boolean;
 }
 
-export function planPin(
-  policy: Policy,
-  pin: Pin,
-  { nodes, claim, now, isUnsettled, isUnknown }: PinInputs,
-): PinPlan {
-  const waiting = claim && "waiting" in claim ? claim.waiting : undefined;
-  const labelled: NodeView[] = [];
-  const recorded = new Set<NodeView>();
-  const healthy: NodeView[] = [];
-  const ailing: NodeView[] = [];
-  const candidates: NodeView[] = [];
-  const paused: NodeView[] = [];
-  for (const node of nodes) {
-    // A paused node is never written. If it has the label, it fills one of the pin's places.
-    if (isPaused(node)) {
-      if (hasLabel(pin, node)) paused.push(node);
-      continue;
-    }
-    if (hasLabel(pin, node)) labelled.push(node);
-    if (isRecorded(policy, pin, node)) recorded.add(node);
-    const holds = hasLabel(pin, node) && (node.labels[pin.key] === pin.value || recorded.has(node));
-    const problem = whyIneligible(policy, pin, node, claim, holds ? now - pin.graceMs : Infinity);
-    if (holds) (problem ? ailing : healthy).push(node);
-    else if (!problem && !waiting && !isUnsettled?.(node)) candidates.push(node);
-  }
-
-  const holders = paused.slice(0, pin.count);
-  // Our own choice comes first: a newcomer displaces no holder, and a stripped label is put back.
-  const choose = (pool: readonly NodeView[]): void => {
-    const tierOf = (node: NodeView): number =>
-      recorded.has(node) || lostToMistake(policy, pin, node, now) ? 0 : isUnknown?.(node) ? 2 : 1;
-    for (const tier of [0, 1, 2]) {
-      if (holders.length === pin.count) return;
-      const inTier = pool.filter((node) => tierOf(node) === tier);
-      fill(pin, holders, inTier);
-    }
-  };
-  choose(healthy);
-  choose(candidates);
-  const shortfall = pin.count - holders.length;
-  // With no successor, a holder keeps the label.
-  choose(ailing);
+export function planPin(policy: Policy, pin: Pin, inputs: PinInputs): PinPlan {
+  const { nodes, claim, now } = inputs;
+  const pools = sortIntoPools(policy, pin, inputs);
+  const choiceInput = choiceInputOf(policy, pin, inputs);
+  const choices = [...pools]
+    .sort(([a], [b]) => compareText(a, b))
+    .map(([value, pool]) => ({ value, ...chooseHolders(choiceInput, pool) }));
+  const holders = choices.flatMap((choice) => choice.holders);
 
   const kept = new Set(holders);
-  const release = (from: readonly NodeView[]): PinMove[] =>
-    from.filter((node) => !kept.has(node)).map((node) => ({ node, holds: false }));
-  const moves = [
-    ...release(labelled),
-    ...holders.filter((node) => !isPaused(node)).map((node) => ({ node, holds: true })),
-    // A record that outlived its label would let the node pass for our choice later.
-    ...release([...recorded].filter((node) => !hasLabel(pin, node))),
-  ].filter((move) => pinChanges(policy, pin, move).length > 0);
-  const graceEnds = healthy.flatMap(({ notReadySince }) =>
-    notReadySince === undefined ? [] : [notReadySince + pin.graceMs],
+  const released = nodes.filter(
+    (node) =>
+      (hasLabel(pin, node) || isRecorded(policy, pin, node)) && !kept.has(node) && !isPaused(node),
   );
-  const message = waiting ?? `${pin.count - shortfall} of ${pin.count} eligible nodes found`;
-  const isShort = shortfall > 0 || waiting !== undefined;
+  const release = (hadLabel: boolean): PinMove[] =>
+    released
+      .filter((node) => hasLabel(pin, node) === hadLabel)
+      .map((node) => ({ node, holds: false }));
+  const moves = [
+    ...release(true),
+    ...placements(policy, pin, nodes, choices),
+    // A record that outlived its label would let the node pass for our choice later.
+    ...release(false),
+  ].filter((move) => pinChanges(policy, pin, move).length > 0);
+
+  const sum = (field: "wanted" | "shortfall"): number =>
+    choices.reduce((total, choice) => total + choice[field], 0);
+  const [wanted, shortfall] = [sum("wanted"), sum("shortfall")];
+  const short = choices.flatMap(({ value, shortfall: lacks }) =>
+    lacks > 0 && value ? [value] : [],
+  );
+  const message =
+    claim && "waiting" in claim ? claim.waiting : describeShortfall(pin, wanted, shortfall, short);
+  const rechecks = [
+    ...choices.flatMap(({ recheckAt }) => recheckAt ?? []),
+    ...holders.flatMap(({ notReadySince }) =>
+      notReadySince === undefined ? [] : notReadySince + pin.graceMs,
+    ),
+  ].filter((time) => time > now);
   return {
     pin,
     moves,
     holders,
+    wanted,
     shortfall,
-    skips: isShort
-      ? [{ target: "label", key: pin.key, rule: "pin", reason: "pin-shortfall", message }]
-      : [],
-    recheckAt: graceEnds.length > 0 ? Math.min(...graceEnds) : undefined,
+    hasSurplus: choices.some((choice) => choice.holders.length > choice.wanted),
+    isOpen:
+      shortfall > 0 ||
+      followsFleet(pin) ||
+      choices.some(({ awaitsBetter }) => awaitsBetter) ||
+      moves.some((move) => move.isProvisional),
+    skips: message === undefined ? [] : [shortfallSkip(pin, message)],
+    recheckAt: rechecks.length > 0 ? Math.min(...rechecks) : undefined,
   };
 }
 
-export function pinChanges(policy: Policy, pin: Pin, { node, holds, history }: PinMove): Change[] {
+/** Whether the number of holders depends on which nodes there are. */
+export function followsFleet({ count, per }: Pin): boolean {
+  return per !== undefined || typeof count !== "number";
+}
+
+export function shortfallSkip({ key }: Pin, message: string): Skip {
+  return { target: "label", key, rule: "pin", reason: "pin-shortfall", message };
+}
+
+export function pinChanges(policy: Policy, pin: Pin, move: PinMove): Change[] {
+  const { node, holds, history } = move;
   const [before, after] = [own(node.labels, pin.key), holds ? pin.value : undefined];
-  const label: Change[] =
+  const changes: Change[] =
     before === after ? [] : [{ target: "label", key: pin.key, before, after, rule: "pin" }];
-  if (history) label.push(history);
+  if (history) changes.push(history);
   const { record, unreadable } = readNodeRecord(node, policy.owner);
-  if (unreadable === "newer") return label;
-  const others = (keys: readonly string[]): string[] => keys.filter((key) => key !== pin.key);
-  const pins = [...others(record.pins), ...(holds ? [pin.key] : [])];
-  return [
-    ...label,
-    ...recordChange(node, policy.owner, { ...record, labels: others(record.labels), pins }),
+  if (unreadable === "newer") return changes;
+  const listed = (keys: readonly string[], hasKey = false): string[] => [
+    ...keys.filter((key) => key !== pin.key),
+    ...(hasKey ? [pin.key] : []),
   ];
+  const [labels, pins] = [listed(record.labels, move.isProvisional), listed(record.pins, holds)];
+  return [...changes, ...recordChange(node, policy.owner, { ...record, labels, pins })];
 }
 
-/** Whether the pin's selector or spread reads a label that a rule or a tag can write. */
-export function readsWrittenLabel(policy: Policy, { selector, spread }: Pin): boolean {
-  return [...selector.map(({ key }) => key), ...(spread === undefined ? [] : [spread])].some(
-    (key) =>
-      key === CAPACITY_TYPE_LABEL ||
-      policy.labels.some((rule) => rule.key === key) ||
-      tagsCouldSet(policy, "label", key),
-  );
+/** One pool for each value of `per` that some node in the pin's scope has. */
+function sortIntoPools(policy: Policy, pin: Pin, inputs: PinInputs): Map<string, Pool> {
+  const { nodes, claim, now, factsOf, isUnsettled } = inputs;
+  const mayPlace = !(claim && "waiting" in claim);
+  const pools = new Map<string, Pool>();
+  const poolOf = (value: string): Pool => {
+    let pool = pools.get(value);
+    if (!pool) {
+      pool = { paused: [], healthy: [], notReady: [], leaving: [], candidates: [], size: 0 };
+      pools.set(value, pool);
+    }
+    return pool;
+  };
+  const strays: NodeView[] = [];
+
+  for (const node of nodes) {
+    const holds =
+      hasLabel(pin, node) &&
+      (node.labels[pin.key] === pin.value || isPaused(node) || isRecorded(policy, pin, node));
+    const problem = whyIneligible(policy, pin, node, claim, holds ? now - pin.graceMs : Infinity);
+    const value = perValueOf(pin, node);
+    if (value === undefined) {
+      if (holds) strays.push(node);
+      continue;
+    }
+    if (!holds && isZoneDisproved(pin, node, factsOf?.(node))) continue;
+    // A value whose nodes are all unfit is short of holders, but one whose first node is joining is not.
+    const countsForValue =
+      !problem ||
+      (!whyOutOfScope(policy, pin, node) &&
+        isInZones(node, claim) &&
+        !isGated(policy, node) &&
+        !isUninitialized(node));
+    if (!holds && (!countsForValue || isUnsettled?.(node))) continue;
+
+    const pool = poolOf(value);
+    if (!problem || problem === NOT_READY || (holds && isPaused(node))) pool.size++;
+    if (!holds) {
+      if (!problem && mayPlace) pool.candidates.push(node);
+    } else if (isPaused(node)) pool.paused.push(node);
+    else if (!problem) pool.healthy.push(node);
+    else (problem === NOT_READY ? pool.notReady : pool.leaving).push(node);
+  }
+  // If no node has the label of `per`, it is probably misspelt, and the holders have no successor.
+  if (pools.size === 0)
+    for (const node of strays) poolOf("")[isPaused(node) ? "paused" : "leaving"].push(node);
+  if (pools.size === 0) poolOf("");
+  return pools;
 }
 
-/** Whether the node's own plan can change how it stands with a pin. */
-export function pinsNeedFacts(policy: Policy, node: NodeView): boolean {
-  return policy.pins.some((pin) => isGated(policy, node) || readsWrittenLabel(policy, pin));
+function choiceInputOf(policy: Policy, pin: Pin, inputs: PinInputs): ChoiceInput {
+  const {
+    now,
+    drifted,
+    factsOf,
+    isPending,
+    isUnwritable,
+    keepsSurplus = false,
+    wasPlaced = false,
+  } = inputs;
+  const needsFacts = factsOf !== undefined && readsFacts(policy, pin);
+  return {
+    policy,
+    pin,
+    now,
+    keepsSurplus,
+    wasPlaced,
+    wasChosen: (node) => inputs.wasChosen?.(node) ?? false,
+    isDrifted: ({ name }) => drifted?.has(name) ?? false,
+    isUnwritable: (node) => isUnwritable?.(node) ?? false,
+    // Such a node may still get a label or a taint that would have ruled it out.
+    isUnknown(node) {
+      if (!needsFacts || typeof node.instance === "string") return false;
+      const facts = factsOf(node);
+      return !facts || facts.gap !== undefined || (isPending?.(node) ?? false);
+    },
+  };
 }
 
-/** Why `node` cannot hold the pin. Being NotReady is forgiven if it began after `forgivenAfter`. */
-export function whyIneligible(
+/** A move for each holder, whether or not it changes anything. */
+function placements(
   policy: Policy,
   pin: Pin,
-  node: NodeView,
-  claim: ClaimZones | undefined,
-  forgivenAfter: number,
-): string | undefined {
-  if (!matchesSelector(pin.selector, node.labels)) return "it does not match the pin's selector";
-  if (isPaused(node)) return "it is paused";
-  if (!isManaged(policy, node)) return "it is outside node_selector";
-  if (node.instance === "fargate") return "it is a Fargate node";
-  if (node.unschedulable) return "it is cordoned";
-  if (node.deleting || node.taints.some(({ key }) => REMOVAL_TAINT.test(key)))
-    return "it is being removed";
-  if (isGated(policy, node)) return "it is gated";
-  if (isUninitialized(node)) return "the cloud controller has not initialized it";
-  if (node.notReadySince !== undefined && node.notReadySince <= forgivenAfter)
-    return "it is not Ready";
-  if (claim && "zones" in claim && !claim.zones.includes(zoneOf(node) ?? "")) {
-    return `it is not in the zone of ${pin.claim} (${claim.zones.join(", ")})`;
-  }
-  return undefined;
-}
-
-/** Moves the best of `pool` into `holders` until there are enough, emptiest spread value first. */
-function fill(pin: Pin, holders: NodeView[], pool: readonly NodeView[]): void {
-  const domainOf = (node: NodeView): string | undefined => {
-    if (pin.spread === undefined) return "";
-    return ZONE_LABELS.includes(pin.spread) ? zoneOf(node) : own(node.labels, pin.spread);
-  };
-  const taken = new Map<string | undefined, number>();
-  const take = (node: NodeView): number => {
-    const domain = domainOf(node);
-    const place = taken.get(domain) ?? 0;
-    taken.set(domain, place + 1);
-    // A node without the spread label is the last resort.
-    return domain === undefined ? Number.MAX_SAFE_INTEGER : place;
-  };
-  holders.forEach(take);
-  const ranked = pool
-    .toSorted(byPreference)
-    .map((node) => ({ node, place: take(node) }))
-    .sort((a, b) => a.place - b.place);
-  for (const { node } of ranked.slice(0, pin.count - holders.length)) holders.push(node);
-}
-
-/** The newest node is the last that a rolling upgrade will replace. */
-function byPreference(a: NodeView, b: NodeView): number {
-  return (
-    doubt(a) - doubt(b) || (b.createdAt ?? 0) - (a.createdAt ?? 0) || compareText(a.name, b.name)
+  nodes: readonly NodeView[],
+  choices: readonly Choice[],
+): PinMove[] {
+  // Where the selector leaves only tainted nodes, the pin's pods are meant to tolerate the taints.
+  let isForTaintedNodes: boolean | undefined;
+  const meansTaintedNodes = (): boolean =>
+    (isForTaintedNodes ??=
+      pin.selector.length > 0 &&
+      nodes.every(
+        (node) =>
+          whyOutOfScope(policy, pin, node) ||
+          blockingTaints(policy, pin, node).some((taint) => isLasting(policy, taint)),
+      ));
+  return choices.flatMap(({ holders, tolerated }) =>
+    holders
+      .filter((node) => !isPaused(node))
+      .map((node): PinMove => {
+        const isInDoubt = blockingTaints(policy, pin, node).some(
+          (taint) => !tolerated.has(taintId(taint)),
+        );
+        const isKnown = hasLabel(pin, node) || isRecorded(policy, pin, node);
+        const provisional =
+          isInDoubt && (isKnown ? isProvisional(policy, pin, node) : !meansTaintedNodes());
+        return { node, holds: true, isProvisional: provisional };
+      }),
   );
 }
 
-function doubt(node: NodeView): number {
-  if (node.notReadySince !== undefined) return 2;
-  return node.taints.some(({ key }) => key === REMOVAL_CANDIDATE_TAINT) ? 1 : 0;
-}
-
-/** Whether a config edit took the pin from this node, so that giving it back undoes that edit. */
-function lostToMistake(policy: Policy, pin: Pin, node: NodeView, now: number): boolean {
-  return isUndo(readHistory(node, policy.owner, now), {
-    target: "label",
-    key: pin.key,
-    after: pin.value,
-  });
-}
-
-export function hasLabel(pin: Pin, node: NodeView): boolean {
-  return Object.hasOwn(node.labels, pin.key);
-}
-
-export function isRecorded(policy: Policy, pin: Pin, node: NodeView): boolean {
-  // Searching the text first spares parsing the record of every node in the fleet.
-  const text = own(node.annotations, recordAnnotation(policy.owner));
-  if (!text?.includes(pin.key)) return false;
-  return readNodeRecord(node, policy.owner).record.pins.includes(pin.key);
-}
-
-function zoneOf(node: NodeView): string | undefined {
-  for (const key of ZONE_LABELS) if (node.labels[key]) return node.labels[key];
-  return undefined;
+function describeShortfall(
+  { per }: Pin,
+  wanted: number,
+  shortfall: number,
+  values: readonly string[],
+): string | undefined {
+  if (shortfall === 0) return undefined;
+  const found = `${wanted - shortfall} of ${wanted} eligible nodes found`;
+  if (per === undefined) return found;
+  if (values.length === 0) return `${found}; no node that the pin selects has a value for ${per}`;
+  const more =
+    values.length > MAX_VALUES_NAMED ? ` and ${values.length - MAX_VALUES_NAMED} more` : "";
+  return `${found}; too few have ${per}=${values.slice(0, MAX_VALUES_NAMED).join(", ")}${more}`;
 }

@@ -25,7 +25,13 @@ import {
   type Outcome,
   type Warning,
 } from "../model/outcome.ts";
-import type { FromTags, NodeTarget, Policy, TagPrefix } from "../model/policy.ts";
+import {
+  ruleMayWrite,
+  type FromTags,
+  type NodeTarget,
+  type Policy,
+  type TagPrefix,
+} from "../model/policy.ts";
 import { isRecordKey, readNodeRecord, recordAnnotation } from "../model/record.ts";
 import {
   listTagTarget,
@@ -121,7 +127,7 @@ export function tagsCouldSet({ fromTags }: Policy, target: NodeTarget, key: stri
 
 /** Whether a taint `KEY:EFFECT` that we give a node comes from a tag, and not from the config. */
 export function isTagTaint({ taints }: Policy, id: string): boolean {
-  return !taints.some(({ key }) => key === id);
+  return !taints.some((rule) => ruleMayWrite(rule, id));
 }
 
 export function tagsMaySet({ allow }: Pick<FromTags, "allow">, key: string): boolean {

@@ -125,3 +125,27 @@ export const CLAIM_RULES = [
   { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list", "watch", "patch"] },
   { apiGroups: [""], resources: ["persistentvolumeclaims", "persistentvolumes"], verbs: ["get"] },
 ];
+
+export const FROZEN = "example.com/frozen";
+
+/** Has the API server refuse to add the pin to a node with the label `FROZEN`, as a site's policy might. */
+export async function refusePinOnFrozenNodes({ kube, fleet }: Sandbox): Promise<void> {
+  const api = "/apis/admissionregistration.k8s.io/v1";
+  const metadata = { name: "frozen" };
+  const resourceRules = [
+    { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: ["nodes"] },
+  ];
+  const expression = `!("${FROZEN}" in object.metadata.labels && "${PIN}" in object.metadata.labels)`;
+  await kube.create(`${api}/validatingadmissionpolicies`, {
+    metadata,
+    spec: { matchConstraints: { resourceRules }, validations: [{ expression }] },
+  });
+  await kube.create(`${api}/validatingadmissionpolicybindings`, {
+    metadata,
+    spec: { policyName: metadata.name, validationActions: ["Deny"] },
+  });
+  const probe = await fleet.join({ labels: { [FROZEN]: "true" } });
+  const attempt = (): Promise<unknown> => fleet.label(probe.name, { [PIN]: String(Date.now()) });
+  await expect.poll(() => attempt().then(String, String)).toContain("frozen");
+  await fleet.leave(probe);
+}

@@ -17,7 +17,8 @@ export async function tofuFor(
 ): Promise<Tofu> {
   const cwd = join(scratch, "module");
   if (module === undefined) mkdirSync(cwd);
-  else cpSync(new URL(`../../terraform/modules/${module}`, import.meta.url), cwd, { recursive: true });
+  else
+    cpSync(new URL(`../../terraform/modules/${module}`, import.meta.url), cwd, { recursive: true });
   for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text);
 
   // conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.

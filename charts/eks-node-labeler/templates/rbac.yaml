@@ -31,6 +31,9 @@ subjects:
 {{- if $policy.claims }}
   {{- $rules = append $rules (dict "apiGroups" $core "resources" (list "persistentvolumes") "verbs" (list "get")) }}
 {{- end }}
+{{- if $policy.pins }}
+  {{- $rules = append $rules (dict "apiGroups" (list "karpenter.sh") "resources" (list "nodeclaims") "verbs" (list "list" "watch")) }}
+{{- end }}
 {{- $rules = append $rules (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list $policy.lease) "verbs" (list "list")) }}
 {{- include "eks-node-labeler.role" (dict "root" . "suffix" "nodes" "namespace" "" "rules" $rules) }}
 

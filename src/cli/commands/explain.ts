@@ -19,6 +19,7 @@ import { offeredPaths } from "../../rules/offered.ts";
 import type { OutputOptions } from "../definitions/options.ts";
 import type { Cluster } from "../inputs/cluster.ts";
 import { findConfig } from "../inputs/config.ts";
+import { readDriftedNodes } from "../inputs/drifted-nodes.ts";
 import { findNode } from "../inputs/find-node.ts";
 import {
   errorsIn,
@@ -108,7 +109,9 @@ async function planAround(
     sources,
     (each) => isOther(each) && isManaged(policy, each),
   );
-  return planFleet(policy, [subject, ...nodes.filter((each) => isOther(each.node))], claims, now);
+  const fleet = [subject, ...nodes.filter((each) => isOther(each.node))];
+  const drifted = await readDriftedNodes(policy, sources.cluster, fleet);
+  return planFleet(policy, fleet, claims, now, drifted);
 }
 
 async function holdingOf(pin: Pin, cluster: Cluster): Promise<Holding> {

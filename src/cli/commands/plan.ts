@@ -14,6 +14,7 @@ import type { NodeTransition } from "../../plan/workloads.ts";
 import type { FailOn } from "../definitions/fleet.ts";
 import type { OutputOptions } from "../definitions/options.ts";
 import { findConfig } from "../inputs/config.ts";
+import { readDriftedNodes } from "../inputs/drifted-nodes.ts";
 import {
   errorsIn,
   failIfIncomplete,
@@ -80,14 +81,15 @@ async function planCluster(
     survey(policy, sources, (node) => isManaged(policy, node) && matters(node)),
     readClaims(policy, sources.cluster),
   ]);
-  const first = planFleet(policy, nodes, claims, now);
+  const drifted = await readDriftedNodes(policy, sources.cluster, nodes);
+  const first = planFleet(policy, nodes, claims, now, drifted);
   const unread = nodes.filter(({ node }) => isManaged(policy, node) && !matters(node));
   // The brake counts an unread node as one that may be waiting, so what it lets through stands.
   if (unread.length === 0 || first.holds.length === 0) return first;
   await Promise.all(
     unread.map(async (each) => (each.facts = await readFacts(policy, sources.lookups, each.node))),
   );
-  return planFleet(policy, nodes, claims, now);
+  return planFleet(policy, nodes, claims, now, drifted);
 }
 
 /** The brake takes a node of under two minutes to be joining, but without the gate it may run pods. */

@@ -7,6 +7,7 @@ import { stateOf } from "../../plan/explain.ts";
 import { planFleet } from "../../plan/fleet.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { findConfigText } from "../inputs/config.ts";
+import { readDriftedNodes } from "../inputs/drifted-nodes.ts";
 import { connect } from "../inputs/live-cluster.ts";
 import { rehearse } from "../inputs/rehearsal.ts";
 import { failIfIncomplete, openSources, readClaims, survey } from "../inputs/survey.ts";
@@ -40,7 +41,8 @@ export async function status(options: GlobalOptions & OutputOptions): Promise<vo
     survey(policy, sources, (node) => isManaged(policy, node)),
     readClaims(policy, sources.cluster),
   ]);
-  const plan = planFleet(policy, nodes, claims, now);
+  const drifted = await readDriftedNodes(policy, sources.cluster, nodes);
+  const plan = planFleet(policy, nodes, claims, now, drifted);
   const pending = plan.nodes.filter((each) => stateOf(policy, each) === "pending");
   const refusals = await Promise.all(
     pending

@@ -64,6 +64,16 @@ export function openClusterSnapshot(path: string, wanted: Wanted): Cluster {
         if (node.metadata.name === name || node.spec?.providerID?.endsWith(`/${name}`)) return node;
       return undefined;
     },
+    async *nodeClaims() {
+      const claims = [...(await contents()).others.values()].filter(
+        ({ kind }) => kind === "NodeClaim",
+      );
+      if (claims.length === 0)
+        throw new Unavailable(
+          `${path} lists no NodeClaims; save \`kubectl get nodes,nodeclaims -o json\``,
+        );
+      yield claims;
+    },
     async claimZones(name) {
       const { others } = await contents();
       const claim = others.get(`PersistentVolumeClaim ${name}`) as VolumeClaim | undefined;

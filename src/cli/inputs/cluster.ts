@@ -1,4 +1,5 @@
 /** The cluster as commands read it: once, live or from a file. */
+import type { KubeNodeClaim } from "../../model/node-claim.ts";
 import type { KubeNode } from "../../model/node.ts";
 import type { KubeDaemonSet, PodView } from "../../model/pod.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
@@ -16,6 +17,8 @@ export interface Cluster {
   /** A file also answers to an instance's id. */
   node(name: string): Promise<KubeNode | undefined>;
   claimZones(claim: string): Promise<ClaimZones>;
+  /** This may throw `Unavailable`. */
+  nodeClaims(): AsyncGenerator<KubeNodeClaim[]>;
   /** This and `daemonSets` may throw `Unavailable`. */
   pods(): AsyncGenerator<PodView[]>;
   daemonSets(): Promise<KubeDaemonSet[]>;

@@ -3,6 +3,7 @@ import { hasCode, KubeClient } from "../../kube/client.ts";
 import { listPages, type Listing } from "../../kube/list.ts";
 import { getNode } from "../../kube/nodes.ts";
 import { readClaimZones } from "../../kube/volume-claims.ts";
+import { NODE_CLAIMS, type KubeNodeClaim } from "../../model/node-claim.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { PodViewer, type KubeDaemonSet, type KubePod } from "../../model/pod.ts";
 import type { GlobalOptions } from "../definitions/options.ts";
@@ -35,6 +36,14 @@ export async function openLiveCluster(
     pages: ({ withLabel, pageSize = NODES.pageSize } = {}) =>
       listPages<KubeNode>(client, { ...NODES, labelSelector: withLabel, pageSize }),
     node: (name) => retry(() => getNode(client, name)),
+    async *nodeClaims() {
+      const listing = { resource: NODE_CLAIMS.plural, path: NODE_CLAIMS.path, pageSize: 500 };
+      try {
+        yield* listPages<KubeNodeClaim>(client, listing);
+      } catch (error) {
+        throw hasCode(error, 403, 404) ? new Unavailable(error.message, { cause: error }) : error;
+      }
+    },
     claimZones: (claim) => retry(() => readClaimZones(client, claim)),
     async *pods() {
       const viewer = new PodViewer();

@@ -32,7 +32,9 @@ const groupSchema = z.object({
   MinSize: amount,
   AvailabilityZones: listOf(z.string()),
   VPCZoneIdentifier: text,
-  Tags: listOf(z.object({ Key: z.string(), Value: text, PropagateAtLaunch: z.boolean().optional() })),
+  Tags: listOf(
+    z.object({ Key: z.string(), Value: text, PropagateAtLaunch: z.boolean().optional() }),
+  ),
   MixedInstancesPolicy: z
     .object({
       LaunchTemplate: z
@@ -83,11 +85,15 @@ export async function readScalingGroups(
   }
   const missing = [...members.keys()].find((name) => !result.described.has(name));
   if (missing !== undefined) {
-    const remedy = lookups.all ? `; give --instances the output of \`${autoScalingGroup.command}\`` : "";
+    const remedy = lookups.all
+      ? `; give --instances the output of \`${autoScalingGroup.command}\``
+      : "";
     result.errors.push(`the Auto Scaling group ${missing} was not found${remedy}`);
   }
   if (cluster === undefined)
-    result.errors.push("no instance names the cluster, so its empty groups cannot be found; set cluster_name");
+    result.errors.push(
+      "no instance names the cluster, so its empty groups cannot be found; set cluster_name",
+    );
   if (empty.length > 0) {
     result.warnings.push(
       `${empty.join(", ")}: no node matches node_selector, so it is not known whether the rules apply`,
@@ -123,7 +129,10 @@ function readVariants(
 async function listGroups(region: string | undefined): Promise<AutoScalingGroup[]> {
   const api = new (await import("../../aws/api.ts")).RegionApi(region, {});
   // A request that names no group lists them all, so the key is not used.
-  const every = { ...autoScalingGroup, request: () => ({ IncludeInstances: false, MaxRecords: 100 }) };
+  const every = {
+    ...autoScalingGroup,
+    request: () => ({ IncludeInstances: false, MaxRecords: 100 }),
+  };
   try {
     return [...(await retry(() => api.describe(every, [""], async () => {}))).values()];
   } finally {
@@ -134,8 +143,8 @@ async function listGroups(region: string | undefined): Promise<AutoScalingGroup[
 function checkGroup(item: unknown): AutoScalingGroup {
   const { data, error } = groupSchema.safeParse(item);
   if (data) return data as AutoScalingGroup;
-  const [{ path = [], message = "" } = {}] = error.issues;
-  throw notOutputOf("--instances", autoScalingGroup.command, `${path.join(".")}: ${message}`);
+  const cause = error.issues.map(({ path, message }) => `${path.join(".")}: ${message}`).join("; ");
+  throw notOutputOf("--instances", autoScalingGroup.command, cause);
 }
 
 /** One node that names another cluster's instance must not decide the answer. */
