@@ -3,9 +3,14 @@
 #   eks-node-labeler --config examples/ec2-tags.yaml plan
 #   eks-node-labeler --config examples/ec2-tags.yaml permissions iam --cluster-name prod
 ec2_tags:
-  # A node outside a managed group lacks the label, so it gets no Name. A Name that someone chose stays.
+  # On a managed group's instances. A Name that someone chose stays.
   - name: Name
-    expr: cluster + "-" + node.labels["eks.amazonaws.com/nodegroup"]
+    expr: cluster + "-" + tags["eks:nodegroup-name"]
+
+  # Karpenter sets Name itself, to the node's name, so this rule has to replace it.
+  - name: Name
+    expr: cluster + "-" + tags["karpenter.sh/nodepool"]
+    overwrite: true
 
   # On all that is billed with the node. The volume of a PersistentVolumeClaim is never tagged.
   - name: team

@@ -207,6 +207,8 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
 
 /** The parser spends up to a kilobyte on a token, so a small file could fill a small heap. */
 function checkTokenCount(text: string, limits: YamlLimits): void {
+  // Each token that counts has at least one character.
+  if (text.length <= limits.tokens) return;
   let tokens = 0;
   for (const token of new Lexer().lex(text)) {
     // The lexer marks each scalar with a control character, and spaces cost little.

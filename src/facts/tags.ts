@@ -21,10 +21,9 @@ export function tagValue(tags: TagList, key: string): string | undefined {
 }
 
 export function clusterOf(tags: TagList): string | undefined {
-  return (
-    CLUSTER_NAME_TAGS.map((key) => tagValue(tags, key)).find(Boolean) ??
-    tags
-      ?.find(({ Key }) => Key?.startsWith(CLUSTER_MEMBER_PREFIX))
-      ?.Key?.slice(CLUSTER_MEMBER_PREFIX.length)
-  );
+  const named = CLUSTER_NAME_TAGS.map((key) => tagValue(tags, key)).find(Boolean);
+  if (named) return named;
+  // An instance can have several of these, and the choice must not follow EC2's order.
+  const key = Object.keys(tagMap(tags)).find((each) => each.startsWith(CLUSTER_MEMBER_PREFIX));
+  return key?.slice(CLUSTER_MEMBER_PREFIX.length);
 }

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { factsOf, GATE, nodeOf, NOW, policyOf, tagList } from "../../test/support/planning.ts";
@@ -346,4 +347,17 @@ it("tells apart two tag rules on one line", async () => {
   expect(tags).toMatchObject([
     { changes: [], skips: [{ reason: "foreign-tag", rule: "line 1, entry 1" }] },
   ]);
+});
+
+it.each([
+  ["a managed node", MANAGED, "prod-web"],
+  [
+    "a Karpenter node",
+    { "eks:eks-cluster-name": "prod", "karpenter.sh/nodepool": "batch", Name: "ip-1" },
+    "prod-batch",
+  ],
+])("the example of EC2 tags names %s", async (_, tags, name) => {
+  const config = readFileSync(new URL("../../examples/ec2-tags.yaml", import.meta.url), "utf8");
+  const [{ changes }] = (await plan(config, { tags })).tags;
+  expect(changes).toContainEqual(expect.objectContaining({ key: "Name", after: name }));
 });

@@ -6,6 +6,7 @@ export const INSTANCE_SHAPE = "Instance";
 export const instance: Source<Instance> = {
   name: "instance",
   noun: "instance",
+  description: "The node's EC2 instance. It is always read.",
   action: "ec2:DescribeInstances",
   command: "aws ec2 describe-instances --include-managed-resources",
   batchSize: MAX_FILTER_VALUES,

@@ -5,6 +5,7 @@ import { byFilter, MAX_FILTER_VALUES, type AttachedSource } from "./source.ts";
 export const networkInterfaces: AttachedSource<NetworkInterface> = {
   name: "network_interfaces",
   noun: "network interface",
+  description: "The tags of the network interfaces that `ec2_tags` writes to.",
   action: "ec2:DescribeNetworkInterfaces",
   command: "aws ec2 describe-network-interfaces --include-managed-resources",
   keysFor: ({ NetworkInterfaces = [] }) =>

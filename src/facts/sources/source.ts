@@ -14,6 +14,8 @@ export interface Source<Item extends object = object> {
   name: string;
   /** What one item is called in messages. */
   noun: string;
+  /** For the reference page. */
+  description: string;
   /** The IAM action, which also names the SDK's client and command. */
   action: `${Service}:${string}`;
   /** The ARNs of a cluster's items, where IAM can limit the action to them. */
@@ -41,8 +43,6 @@ export interface Source<Item extends object = object> {
 export interface RelatedSource<Item extends object = object> extends Source<Item> {
   /** The item's shape. With one, `name` is a variable in CEL. */
   shape?: FieldType;
-  /** For the reference page. */
-  description: string;
   /** The key of the instance's item, or nothing if it has none. */
   keyFor(instance: Instance, policy: Policy): string | undefined;
   /** Whether an item can be deleted while its nodes run on, so that waiting for it is pointless. */

@@ -5,6 +5,7 @@ import { byFilter, MAX_FILTER_VALUES, type AttachedSource } from "./source.ts";
 export const volumes: AttachedSource<Volume> = {
   name: "volumes",
   noun: "volume",
+  description: "The tags of the volumes that `ec2_tags` writes to.",
   action: "ec2:DescribeVolumes",
   command: "aws ec2 describe-volumes --include-managed-resources",
   // A volume that outlives the instance is someone's data, not part of the node.
