@@ -50,7 +50,7 @@ it.skipIf(!(await hasTools("moto_server")))(
     const attached = [volumes[0], interfaces[0]];
     for (const id of attached) await tagsOf(id).toEqual(team);
 
-    program.writeConfig({ resync_interval: "5m" });
+    program.writeConfig({ resync_interval: "5m", safety: { max_disrupted: "100%" } });
     for (const { InstanceId } of [running, later]) await tagsOf(InstanceId).toEqual(eks);
     await tagsOf(pet.InstanceId).toEqual({ ...eks, Name: "pet" });
     for (const id of attached) await tagsOf(id).toEqual({});
