@@ -7,7 +7,7 @@ import {
   type Os,
 } from "./defaults.ts";
 import { parsePercentage, parseQuantity } from "./quantity.ts";
-import { overlay, type Settings } from "./settings.ts";
+import { overlay, type Settings } from "./group-settings.ts";
 
 export const RESERVABLE = ["cpu", "memory", "ephemeral-storage"] as const;
 export type Reservable = (typeof RESERVABLE)[number];

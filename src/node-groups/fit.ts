@@ -4,7 +4,7 @@ import { withheld, withOsDefaults } from "./allocatable.ts";
 import { addressablePods, managedPods, type Networking } from "./max-pods.ts";
 import { MI } from "./quantity.ts";
 import type { NodeGroup } from "./schema.ts";
-import type { Settings } from "./settings.ts";
+import type { Settings } from "./group-settings.ts";
 
 /** The hypervisor and kernel take up to this much of a type's memory before the kubelet sees it. */
 const MEMORY_OVERHEAD = 0.075;

@@ -4,7 +4,7 @@ import {
   defaultReservedMemory,
 } from "../../node-groups/defaults.ts";
 import { managedPods, maxPods, type Networking } from "../../node-groups/max-pods.ts";
-import { formatPairs } from "../../node-groups/userdata/flags.ts";
+import { formatPairs } from "../../node-groups/kubelet/flags.ts";
 import type { OutputOptions } from "../definitions/options.ts";
 import { requireTypes } from "../inputs/node-group-lookups.ts";
 import { paint, printJson, printLines, printNotice, table } from "../output/terminal.ts";

@@ -10,7 +10,7 @@ import {
   parseUserData,
   type UserData,
 } from "../../node-groups/userdata/inspect.ts";
-import { decodedBody } from "../../node-groups/userdata/mime.ts";
+import { decodedBody } from "../../node-groups/boot/mime.ts";
 import { needsCluster, renderUserData, type Rendered } from "../../node-groups/userdata/render.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { openConfig } from "../inputs/config.ts";

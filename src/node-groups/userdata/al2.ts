@@ -1,16 +1,16 @@
 /** User data for Amazon Linux 2, where every setting reaches the kubelet as a flag. */
 import { dnsAddress, isIpv6, type Cluster } from "../cluster.ts";
 import { DEFAULT_RESERVED_CPU_IN_SHELL } from "../defaults.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../group-settings.ts";
 import {
   assignLists,
   JOIN_TAINTS_FUNCTION,
   shellQuote,
   shellScript,
   type Position,
-} from "./boot-script.ts";
-import { kubeletFlags, TAINTS_FLAG } from "./flags.ts";
-import type { Part } from "./mime.ts";
+} from "./shell-text.ts";
+import { kubeletFlags, TAINTS_FLAG } from "../kubelet/flags.ts";
+import type { Part } from "../boot/mime.ts";
 import { readTagsAtBoot, type TagRules } from "./tags-at-boot.ts";
 
 export interface Al2Input {

@@ -2,7 +2,7 @@ import { stringify, type TomlTable } from "smol-toml";
 import type { StringMap } from "../../base/maps.ts";
 import { dnsAddress, type Cluster } from "../cluster.ts";
 import { parseQuantity } from "../quantity.ts";
-import { MAPS, type Settings } from "../settings.ts";
+import { MAPS, type Settings } from "../group-settings.ts";
 
 /** `existing` with our settings laid over it, as one document in which no table repeats. */
 export function bottlerocketToml(

@@ -4,8 +4,8 @@
  */
 import { parse as parseToml, TomlError, type TomlTable } from "smol-toml";
 import { parseDocument } from "yaml";
-import { MAPS, type Settings } from "../settings.ts";
-import { literalMap, readFlags, readTaint, TAINTS_FLAG } from "./flags.ts";
+import { MAPS, type Settings } from "../group-settings.ts";
+import { literalMap, readFlags, readTaint, TAINTS_FLAG } from "../kubelet/flags.ts";
 import {
   decodedBody,
   newPart,
@@ -13,7 +13,7 @@ import {
   parseMultipart,
   SHELL_TYPE,
   type Part,
-} from "./mime.ts";
+} from "../boot/mime.ts";
 
 export const MAX_USER_DATA_BYTES = 16_384;
 

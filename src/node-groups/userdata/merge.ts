@@ -1,7 +1,7 @@
 /** The rules for adding our settings to user data that the user already has. */
 import { OS_NAMES, type Os } from "../defaults.ts";
 import type { NodeGroup } from "../schema.ts";
-import { flatten, type Settings } from "../settings.ts";
+import { flatten, type Settings } from "../group-settings.ts";
 import { isOurs, type Inspection, type UserData } from "./inspect.ts";
 
 const AFFECTS_ALLOCATABLE = /^(max_pods|kube_reserved|system_reserved|eviction_hard)/;

@@ -2,11 +2,11 @@
 import { stringify } from "yaml";
 import { formatTaint } from "../../model/taints.ts";
 import type { Cluster } from "../cluster.ts";
-import { MAPS, overlay, type Settings } from "../settings.ts";
-import { assignLists, shellScript } from "./boot-script.ts";
-import { kubeletFlags, TAINTS_FLAG } from "./flags.ts";
+import { MAPS, overlay, type Settings } from "../group-settings.ts";
+import { assignLists, shellScript } from "./shell-text.ts";
+import { kubeletFlags, TAINTS_FLAG } from "../kubelet/flags.ts";
 import { SIGNATURE } from "./inspect.ts";
-import { newPart, NODE_CONFIG_TYPE, type Part } from "./mime.ts";
+import { newPart, NODE_CONFIG_TYPE, type Part } from "../boot/mime.ts";
 import { readTagsAtBoot, TAGS_FAILED_TAINT, type TagRules } from "./tags-at-boot.ts";
 
 const API_VERSION = "node.eks.aws/v1alpha1";

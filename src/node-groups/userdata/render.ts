@@ -5,12 +5,12 @@ import { checkCluster, type Cluster } from "../cluster.ts";
 import { checkFit } from "../fit.ts";
 import type { Networking } from "../max-pods.ts";
 import type { NodeGroup } from "../schema.ts";
-import { completeSettings, overlay, requestedSettings, type Settings } from "../settings.ts";
+import { completeSettings, overlay, requestedSettings, type Settings } from "../group-settings.ts";
 import { al2Part } from "./al2.ts";
 import { bottlerocketToml } from "./bottlerocket.ts";
 import { inspect, MAX_USER_DATA_BYTES, type Inspection, type UserData } from "./inspect.ts";
 import { checkMergeable, mergeWarnings, withoutOurParts } from "./merge.ts";
-import { formatMultipart, type Part } from "./mime.ts";
+import { formatMultipart, type Part } from "../boot/mime.ts";
 import { nodeadmParts } from "./nodeadm.ts";
 
 /** Room for what EKS appends to a managed group's user data, which is mostly the cluster's CA. */

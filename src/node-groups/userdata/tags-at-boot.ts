@@ -1,7 +1,7 @@
 /** The shell with which a node reads its own list tags, by the rules that the controller follows. */
 import { kubeletMaySetLabel } from "../../model/keys.ts";
 import { formatTaint, type Taint } from "../../model/taints.ts";
-import { JOIN_TAINTS_FUNCTION, shellQuote } from "./boot-script.ts";
+import { JOIN_TAINTS_FUNCTION, shellQuote } from "./shell-text.ts";
 
 /** What the config says about the keys that tags may set. */
 export interface TagRules {

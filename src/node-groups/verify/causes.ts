@@ -5,7 +5,7 @@
 import { RESERVABLE } from "../allocatable.ts";
 import { OS_NAMES } from "../defaults.ts";
 import type { NodeGroup } from "../schema.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../group-settings.ts";
 import type { Inspection } from "../userdata/inspect.ts";
 import { otherOsFormat } from "../userdata/merge.ts";
 import { TAGS_FAILED_TAINT } from "../userdata/tags-at-boot.ts";

@@ -3,7 +3,7 @@ import { messageOf } from "../../base/errors.ts";
 import { EVICTION_SIGNALS, RESERVABLE } from "../allocatable.ts";
 import { parseQuantity } from "../quantity.ts";
 import type { NodeGroup } from "../schema.ts";
-import { flatten, requestedSettings, type Settings } from "../settings.ts";
+import { flatten, requestedSettings, type Settings } from "../group-settings.ts";
 import { inspect, parseUserData, type Inspection, type UserData } from "../userdata/inspect.ts";
 import type { Check } from "./expectations.ts";
 

@@ -9,7 +9,7 @@ import { OS_NAMES, type Os } from "../defaults.ts";
 import { addressablePods, managedPods, type Networking } from "../max-pods.ts";
 import { formatQuantity, parseQuantity } from "../quantity.ts";
 import type { NodeGroup } from "../schema.ts";
-import { completeSettings, type Settings } from "../settings.ts";
+import { completeSettings, type Settings } from "../group-settings.ts";
 import { TAGS_FAILED_TAINT } from "../userdata/tags-at-boot.ts";
 
 export interface Check {

@@ -4,7 +4,7 @@ import { NODE_GROUP_LABEL } from "../../model/keys.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { matchesSelector } from "../../model/selector.ts";
 import type { NodeGroup } from "../schema.ts";
-import type { Settings } from "../settings.ts";
+import type { Settings } from "../group-settings.ts";
 import { causesFromNode, type Cause } from "./causes.ts";
 import { instanceTypeOf, judge, standardFor, type Judgement } from "./expectations.ts";
 

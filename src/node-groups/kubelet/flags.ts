@@ -2,7 +2,7 @@
 import type { StringMap } from "../../base/maps.ts";
 import { keyProblem, labelValueProblem } from "../../model/keys.ts";
 import { EFFECTS, formatTaint, type Taint } from "../../model/taints.ts";
-import { MAPS, type Settings } from "../settings.ts";
+import { MAPS, type Settings } from "../group-settings.ts";
 
 export const TAINTS_FLAG = "--register-with-taints";
 

@@ -1,9 +1,9 @@
 /** What the shell scripts for both versions of Amazon Linux share. They must run on bash 4.2. */
 import { formatTaint } from "../../model/taints.ts";
-import type { Settings } from "../settings.ts";
-import { formatPairs } from "./flags.ts";
+import type { Settings } from "../group-settings.ts";
+import { formatPairs } from "../kubelet/flags.ts";
 import { SIGNATURE } from "./inspect.ts";
-import { newPart, SHELL_TYPE, type Part } from "./mime.ts";
+import { newPart, SHELL_TYPE, type Part } from "../boot/mime.ts";
 
 export type Position = "first" | "last";
 
