@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { promisify } from "node:util";
@@ -16,6 +17,7 @@ const PACKAGES = {
   helm: ["kubernetes-helm=4.2.0"],
   opentofu: ["opentofu=1.11.5", "terraform-provider-aws=6.46.0"],
   shell: ["shellcheck=0.11.0", "jq=1.8.2", "actionlint=1.7.12"],
+  python: ["python=3.11", "pyyaml=6.0.3", "requests=2.34.2", "jsonpatch=1.33"],
   nodejs: ["nodejs=24.16.0"],
 } as const;
 
@@ -35,12 +37,13 @@ const GROUP_OF = {
   shellcheck: "shell",
   jq: "shell",
   actionlint: "shell",
+  python: "python",
   node: "nodejs",
 } as const satisfies Record<string, Group>;
 
-export type ToolName = keyof typeof GROUP_OF | "promtool";
+export type ToolName = keyof typeof GROUP_OF | "promtool" | "cloud-init";
 
-export const TOOL_NAMES = [...Object.keys(GROUP_OF), "promtool"] as ToolName[];
+export const TOOL_NAMES = [...Object.keys(GROUP_OF), "promtool", "cloud-init"] as ToolName[];
 
 /** The absolute path of a pinned program, installed on first use. From conda, it is in PREFIX/bin. */
 export async function tool(name: ToolName): Promise<string> {
@@ -50,6 +53,7 @@ export async function tool(name: ToolName): Promise<string> {
     if (!path) throw new Error("promtool is not on PATH: install Prometheus");
     return path;
   }
+  if (name === "cloud-init") return cloudInitLibrary();
   const group = GROUP_OF[name];
   const inEnvtest = ["kube-apiserver", "etcd", "kubectl"].includes(name);
   const assets = process.env.KUBEBUILDER_ASSETS;
@@ -93,6 +97,26 @@ export async function hasTools(...names: ToolName[]): Promise<boolean> {
     console.warn(`Skipping tests that need ${names.join(", ")}. ${String(error)}`);
     return false;
   }
+}
+
+/**
+ * The directory that holds cloud-init's Python package, which conda-forge lacks. Debian's package is
+ * unpacked and not installed, because installing it would add services to this machine.
+ */
+async function cloudInitLibrary(): Promise<string> {
+  const directory = join(cacheDirectory(), "cloud-init");
+  await installOnce(directory, async () => {
+    if (!onPath("apt-get"))
+      throw new Error("cloud-init comes from Debian, and there is no apt-get");
+    console.error(`Unpacking cloud-init into ${directory}`);
+    await mkdir(directory);
+    // Newer releases keep the library in cloud-init-base.
+    const download = "apt-get download -qq cloud-init-base || apt-get download -qq cloud-init";
+    await promisify(execFile)("sh", ["-c", `(${download}) && dpkg -x ./*.deb .`], {
+      cwd: directory,
+    });
+  });
+  return join(directory, "usr/lib/python3/dist-packages");
 }
 
 function cacheDirectory(): string {
