@@ -4,24 +4,27 @@
  *   aws ec2 describe-instance-types --region us-east-1 --output json > us-east-1.json
  *   npx tsx scripts/refresh-instance-types.ts --sizes us-east-1.json
  *
- * `--limits` and `--sizes` each take a file or a URL. Repeat `--sizes` to cover more regions.
+ * `--limits`, `--info` and `--sizes` each take a file or a URL. Repeat `--sizes` to cover more regions.
  */
 import { readFile, writeFile } from "node:fs/promises";
 import { parseArgs } from "node:util";
 import type { InstanceTypeInfo } from "@aws-sdk/client-ec2";
-import { parseLimitsGo } from "../src/facts/instance-types/sources.ts";
+import { parseInstanceInfo, parseLimitsGo } from "../src/facts/instance-types/sources.ts";
 import { formatRow } from "../src/facts/instance-types/table.ts";
 
 const UPSTREAM_LIMITS =
   "https://raw.githubusercontent.com/aws/amazon-vpc-resource-controller-k8s/master/pkg/aws/vpc/limits.go";
+const UPSTREAM_INFO =
+  "https://raw.githubusercontent.com/awslabs/amazon-eks-ami/main/nodeadm/internal/kubelet/instance-info.jsonl";
 
 const HEADER = `// Written by scripts/refresh-instance-types.ts. Do not edit.
 //
 // Network figures: pkg/aws/vpc/limits.go of aws/amazon-vpc-resource-controller-k8s (Apache-2.0,
-// Copyright Amazon.com, Inc. or its affiliates). Sizes: EC2's DescribeInstanceTypes.
+// Copyright Amazon.com, Inc. or its affiliates), and for the types that it lacks, nodeadm's
+// instance-info.jsonl in awslabs/amazon-eks-ami (MIT-0). Sizes: EC2's DescribeInstanceTypes.
 //
 // Columns: type, interfaces on the default card, IPv4 addresses each, vCPUs, MiB of memory,
-// features (p: prefix delegation, t: trunking).
+// features (p: prefix delegation, t: trunking, ?: trunking is not known).
 `;
 
 async function read(source: string): Promise<string> {
@@ -34,13 +37,17 @@ async function read(source: string): Promise<string> {
 const { values } = parseArgs({
   options: {
     limits: { type: "string", default: UPSTREAM_LIMITS },
+    info: { type: "string", default: UPSTREAM_INFO },
     sizes: { type: "string", multiple: true },
     out: { type: "string" },
   },
 });
 if (!values.sizes) throw new Error("--sizes is required: the output of describe-instance-types");
 
-const types = parseLimitsGo((await read(values.limits)).replaceAll("\r\n", "\n"));
+const types = new Map([
+  ...parseInstanceInfo(await read(values.info)),
+  ...parseLimitsGo((await read(values.limits)).replaceAll("\r\n", "\n")),
+]);
 for (const source of values.sizes) {
   const { InstanceTypes } = JSON.parse(await read(source)) as {
     InstanceTypes?: InstanceTypeInfo[];

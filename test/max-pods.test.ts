@@ -15,7 +15,7 @@ test.skipIf(!published)("agrees with AWS's table on every type that both know", 
   const shared = [...published.matchAll(/^([^#\s]+) (\d+)$/gm)].filter(([, name]) =>
     instanceTypeLimits(name),
   );
-  expect(shared.length).toBeGreaterThan(1100);
+  expect(shared.length).toBeGreaterThan(1380);
   const results = await maxPods(shared.map(([, name]) => name));
   expect(results.map((row) => `${row.instanceType} ${row.maxPods}`)).toEqual(
     shared.map(([line]) => line),
@@ -25,6 +25,11 @@ test.skipIf(!published)("agrees with AWS's table on every type that both know", 
 test.each([
   [[], [17, 29, 58, 234, 100]],
   [["--custom-networking"], [12, 20, 44, 205, 51]],
+  [
+    ["--custom-networking", "--trunk-interface"],
+    [12, 11, 30, 176, 2],
+  ],
+  [["--ipv6"], [110, 110, 110, 250, 250]],
   [["--prefix-delegation"], [110, 110, 110, 250, 250]],
 ])("%j", async (flags, expected) => {
   const results = await maxPods([

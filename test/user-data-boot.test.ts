@@ -14,7 +14,7 @@ import { canRunKubelet, kubeletView } from "./support/kubelet.ts";
 import { boot, mimeParts } from "./support/node-boot.ts";
 import { CLUSTER_FLAGS, userDataOf, WORKERS } from "./support/node-groups.ts";
 
-const hasShell = await hasTools("jq", "shellcheck");
+const hasShell = await hasTools("jq", "shellcheck", "cloud-init", "python");
 const hasKubelet = hasShell && (await canRunKubelet());
 
 const SYSTEMS = ["al2", "al2023"] as const;
@@ -32,6 +32,13 @@ const EVERYTHING = {
     eviction_hard: { "memory.available": "200Mi" },
     eviction_soft: { "nodefs.available": "15%" },
     eviction_soft_grace_period: { "nodefs.available": "1m30s" },
+    config: {
+      imageGCHighThresholdPercent: 70,
+      shutdownGracePeriod: "1m",
+      allowedUnsafeSysctls: ["net.core.somaxconn", "kernel.msg*"],
+      memorySwap: { swapBehavior: "LimitedSwap" },
+      staticPodURLHeader: { "X-Note": ["it's $HOME & `more`"] },
+    },
   },
   labels: [{ name: "example.com/pool", value: "yes" }, { name: "empty" }],
   taints: [{ name: "dedicated", value: "batch", effect: "NO_SCHEDULE" }],
@@ -58,9 +65,49 @@ describe.skipIf(!hasKubelet)("the real kubelet", () => {
       },
       EvictionSoft: { "nodefs.available": "15%" },
       EvictionSoftGracePeriod: { "nodefs.available": "90s" },
+      ImageGCHighThresholdPercent: 70,
+      ImageGCLowThresholdPercent: 65,
+      ShutdownGracePeriod: "1m0s",
+      AllowedUnsafeSysctls: ["net.core.somaxconn", "kernel.msg*"],
+      MemorySwap: { SwapBehavior: "LimitedSwap" },
       labels: [...(managed ? [EKS_LABEL] : []), "empty=", "example.com/pool=yes"],
       taints: ["dedicated=batch:NoSchedule", `${DEFAULT_GATE_TAINT}=:NoSchedule`],
     });
+  });
+
+  test("gets reserved CPUs on AL2023, which it would refuse beside nodeadm's cgroups", async () => {
+    const node = await boot(
+      "al2023",
+      await userDataOf({ kubelet: { config: { reservedSystemCPUs: "0" } } }),
+    );
+    const nodeadm = { kubeReservedCgroup: "/runtime", systemReservedCgroup: "/system" };
+    expect(await kubeletView({ ...node, configs: [nodeadm, ...node.configs] })).toMatchObject({
+      ReservedSystemCPUs: "0",
+    });
+    await expect(
+      kubeletView({ configs: [nodeadm, { reservedSystemCPUs: "0" }], flags: [] }),
+    ).rejects.toThrow(/refused/);
+  });
+
+  test("gets the group's reservation over one in a script's drop-in", async () => {
+    const merge = `#!/bin/bash\ncat >/etc/eks/nodeadm.d/mine.yaml <<E\napiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: {kubelet: {config: {kubeReserved: {memory: 300Mi}}}}\nE\n`;
+    const node = await boot("al2023", await userDataOf(WORKERS, { merge }));
+    expect(node.configs.at(-1)).toEqual({ kubeReserved: { memory: "300Mi" } });
+    expect((await kubeletView(node)).KubeReserved).toEqual(WORKERS.kubelet.kube_reserved);
+  });
+
+  test("gets the settings through the community module's own script, whose post hook survives", async () => {
+    const merge = "#!/bin/bash\nsleep 1\nexit 1\n";
+    const json = JSON.parse(
+      await userDataOf({ ...WORKERS, os: "al2" }, { merge, args: ["-o", "json"] }),
+    );
+    const hook = json.eks_module.inputs_with_ami_id.pre_bootstrap_user_data;
+    const node = await boot(
+      "al2",
+      `#!/bin/bash\nset -e\n${hook}/etc/eks/bootstrap.sh prod\nsleep 2$NOT_SET\n`,
+    );
+    expect(node.calls).toEqual(["sleep 1", "bootstrap.sh prod", "sleep 2"]);
+    expect((await kubeletView(node)).MaxPods).toBe(40);
   });
 
   test("refuses a role label, so this check can fail", async () => {

@@ -1,4 +1,4 @@
-import { dirname, join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { EKS } from "@aws-sdk/client-eks";
 import { Ajv } from "ajv";
 import { describe, expect, test } from "vitest";
@@ -16,16 +16,17 @@ import {
 const NODE_CONFIG = "application/node.eks.aws";
 const crd = publishedData("node.eks.aws_nodeconfigs.yaml");
 const hasMoto = await hasTools("moto_server");
+const hasPython = await hasTools("python");
 
 async function nodeConfigOf(group, options?) {
   const parts = await mimeParts(await userDataOf(group, options));
   return parse(parts.findLast(({ type }) => type === NODE_CONFIG).content, { version: "1.1" });
 }
 
-/** Runs a parser of Python's, from the interpreter that comes with moto. */
+/** Runs one of Python's parsers. */
 async function python(expression, stdin) {
   const source = `import email, json, sys, tomllib; text = sys.stdin.read(); print(json.dumps(${expression}))`;
-  const interpreter = join(dirname(await tool("moto_server")), "python");
+  const interpreter = await tool("python");
   const { stdout, stderr } = await new Child(interpreter, ["-c", source], { stdin }).exited;
   expect(stderr).toBe("");
   return stdout;
@@ -46,7 +47,7 @@ describe("Amazon Linux", () => {
     expect(text).not.toContain("bootstrap.sh");
   });
 
-  test.skipIf(!hasMoto).each([
+  test.skipIf(!hasPython).each([
     ["al2", ["text/x-shellscript"]],
     ["al2023", [NODE_CONFIG, "text/x-shellscript"]],
   ])("%s is multipart to the parser that cloud-init uses", async (os, types) => {
@@ -106,7 +107,7 @@ describe("Amazon Linux", () => {
   });
 });
 
-describe.skipIf(!hasMoto)("Bottlerocket", () => {
+describe.skipIf(!hasPython)("Bottlerocket", () => {
   test("is plain TOML in which dotted keys stay whole and max-pods is an integer", async () => {
     const text = await userDataOf({
       os: "bottlerocket",
@@ -291,13 +292,16 @@ describe("--merge", () => {
     expect((await mimeParts(text))[0].content.trim()).toBe(script.trim());
   });
 
+  test("base64 and gzip give what plain text gives", async () => {
+    const merge = gzipSync(script).toString("base64");
+    expect(await userDataOf(WORKERS, { merge })).toBe(await userDataOf(WORKERS, { merge: script }));
+  });
+
   test("names the file and the fault without quoting it", async () => {
-    const { code, stderr } = await runUserData(WORKERS, {
-      merge: btoa(`${script}export TOKEN=hunter2hunter2`),
-    });
+    const { code, stderr } = await runUserData(WORKERS, { merge: "export TOKEN=hunter2" });
     expect(code).toBe(2);
-    expect(stderr).toMatch(/cannot merge into old: it is not MIME.*decode it first/);
-    expect(stderr).not.toContain(btoa(script).slice(0, 12));
+    expect(stderr).toMatch(/cannot merge into old: it is not MIME/);
+    expect(stderr).not.toContain("hunter2");
   });
 });
 

@@ -18,6 +18,9 @@ const script = (body) =>
 const multipart = (...parts) =>
   `MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="//"\n\n${parts.map((part) => `--//\n${part}\n`).join("")}--//--\n`;
 
+const partsOf = (userData = "") =>
+  userData.split(/^--==BOUNDARY==.*\n/m).filter((part) => part.startsWith("Content-Type"));
+
 /** What EKS adds to a managed group's user data. Its AL2 part has no blank line after the header. */
 const EKS_PARTS = {
   al2: `Content-Type: text/x-shellscript; charset="us-ascii"\n#!/bin/bash\nset -ex\n/etc/eks/bootstrap.sh prod --kubelet-extra-args '--node-labels=eks.amazonaws.com/nodegroup=workers --max-pods=17' --use-max-pods false`,
@@ -74,7 +77,7 @@ describe.skipIf(!(await hasTools("moto_server")))("verify names the cause from A
       : { "aws:ec2launchtemplate:id": id, "aws:ec2launchtemplate:version": String(launched) };
     const own = versions[launched - 1];
     const withEks =
-      managed && os !== "bottlerocket" ? multipart(...(own ? [own] : []), EKS_PARTS[os]) : own;
+      managed && os !== "bottlerocket" ? multipart(...partsOf(own), EKS_PARTS[os]) : own;
     const { Instances } = await ec2.runInstances({
       ImageId: "ami-12c6146b",
       InstanceType: "m6i.2xlarge",
@@ -119,7 +122,9 @@ describe.skipIf(!(await hasTools("moto_server")))("verify names the cause from A
   test("no launch template", async () => {
     const { codes, text } = await diagnose({});
     expect(codes).toEqual(["no-launch-template"]);
-    expect(text).toMatch(/never delivered.*use_custom_launch_template/);
+    expect(text).toMatch(
+      /never delivered.*use_custom_launch_template.*block_device_mappings.*cloudinit_pre_nodeadm = /,
+    );
   });
 
   test("user data that lacks our settings, gzipped", async () => {
@@ -194,7 +199,39 @@ describe.skipIf(!(await hasTools("moto_server")))("verify names the cause from A
       "# /etc/eks/bootstrap.sh\nsed -i s/a/b/ /etc/eks/bootstrap.sh\nsudo /etc/eks/bootstrap.sh prod";
     const { codes, text } = await diagnose({ os: "al2", versions: [script(calls)] });
     expect(codes).toContain("bootstrap-twice");
-    expect(text).toContain("calls bootstrap.sh 2 times");
+    expect(text).toContain("calls bootstrap.sh after an earlier call");
+  });
+
+  test("a lost backslash, with its line", async () => {
+    const group = {
+      name: "workers",
+      kind: "self_managed",
+      kubelet: { system_reserved: { memory: "0.3Gi" } },
+    };
+    const own =
+      "#!/bin/bash\n/etc/eks/bootstrap.sh prod\n  --kubelet-extra-args '--system-reserved memory=0.3Gi'";
+    const { codes, text } = await diagnose({ group, os: "al2", versions: [own] });
+    expect(codes).toEqual(["lost-continuation"]);
+    expect(text).toContain("user data line 3");
+  });
+
+  test("a value that is known only at boot is neither delivered nor missing", async () => {
+    const own = '#!/bin/bash\n/etc/eks/bootstrap.sh prod --kubelet-extra-args "$(cat /opt/flags)"';
+    const { codes } = await diagnose({
+      group: { ...WORKERS, kind: "self_managed" },
+      os: "al2",
+      versions: [own],
+    });
+    expect(codes).toEqual(["cannot-tell"]);
+  });
+
+  test("an expression that the config does not state", async () => {
+    const group = { name: "workers", kind: "self_managed" };
+    const stated = { ...group, kubelet: { max_pods_expression: "max_pods + 3" } };
+    const versions = [await userDataOf(stated, { args: CLUSTER_FLAGS })];
+    const { codes, text } = await diagnose({ group, versions, pods: 61 });
+    expect(codes).toEqual(["not-in-config"]);
+    expect(text).toMatch(/sets max_pods_expression \(part 1, line \d+\)/);
   });
 
   test("nodeadm run twice", async () => {
@@ -204,15 +241,20 @@ describe.skipIf(!(await hasTools("moto_server")))("verify names the cause from A
   });
 
   test.each([
-    ["al2", script('export KUBELET_EXTRA_ARGS="--max-pods=50"'), "--max-pods=17 flag"],
-    ["al2023", EKS_PARTS.al2023.replace("17", "50"), '"maxPods: 17"'],
-  ])("EKS's own max-pods winning, on %s", async (os, own, winner) => {
+    [
+      "al2",
+      script('export KUBELET_EXTRA_ARGS="--max-pods=50"'),
+      "--max-pods=17 flag",
+      ["unused-variable"],
+    ],
+    ["al2023", EKS_PARTS.al2023.replace("17", "50"), '"maxPods: 17"', []],
+  ])("EKS's own max-pods winning, on %s", async (os, own, winner, others) => {
     const group = {
       name: "workers",
       kubelet: { max_pods: 50, kube_reserved: { memory: "893Mi" } },
     };
     const { codes, text } = await diagnose({ group, os, versions: [own], pods: 17 });
-    expect(codes).toEqual(["eks-max-pods"]);
+    expect(codes).toEqual([...others, "eks-max-pods"]);
     expect(text).toContain(`EKS added its own ${winner}`);
   });
 

@@ -96,13 +96,25 @@ describe("offline", () => {
     expect(stdout).toContain("selector: eks.amazonaws.com/nodegroup=workers-20270101");
   });
 
-  test("checks only the groups named, and needs some", async () => {
+  test("checks only the groups named", async () => {
     const nodes = [node("a", { status: CONFIGURED_STATUS })];
     expect((await verify(nodes, [WORKERS, { name: "idle" }], "workers")).code).toBe(0);
-    expect(await verify(nodes, [])).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining("no node_groups"),
-    });
+  });
+
+  test("with no node_groups, shows what each group runs and the nodes that differ from it", async () => {
+    const tuned = ["a", "b"].map((name) => node(name, { status: CONFIGURED_STATUS }));
+    const { code, stdout } = await verify([...tuned, node("c")], []);
+    expect(code).toBe(1);
+    expect(stdout).toMatchInlineSnapshot(`
+      "workers: 3 nodes
+        NODES  TYPE         OS                 PODS  RESERVED CPU  MEMORY  STORAGE
+        2      m6i.2xlarge  Amazon Linux 2023  40    1500m         1624Mi  14335Mi
+        1      m6i.2xlarge  Amazon Linux 2023  58    90m           993Mi   11263Mi  differs in pods, cpu, memory, ephemeral-storage: c
+
+      Different from the rest of their group: 1 node. State node_groups in a config to check nodes against it.
+      "
+    `);
+    expect((await verify(tuned, [])).code).toBe(0);
   });
 
   test("text from a node cannot drive the terminal", async () => {
@@ -138,5 +150,27 @@ describe.skipIf(!(await hasTools("kube-apiserver", "etcd")))("against a cluster"
     expect(code).toBe(1);
     expect(stdout).toContain("1 of 2 nodes not as configured");
     expect(stdout).toMatch(/AWS could not say why: ec2:DescribeInstanceAttribute/);
+  });
+
+  test("outlasts a throttle, and does not retry a denial", async () => {
+    await sandbox.reset();
+    await sandbox.fleet.join();
+    sandbox.aws.handle("DescribeInstanceAttribute", () => ({}));
+    const run = async () =>
+      (
+        await sandbox.run(["verify"], {
+          config: {
+            node_groups: [{ ...WORKERS, kind: "karpenter", selector: "kubernetes.io/os" }],
+          },
+        })
+      ).stdout;
+
+    sandbox.aws.inject({ kind: "throttle", action: "DescribeInstanceAttribute", times: 1 });
+    expect(await run()).toContain("never delivered");
+    expect(sandbox.aws.callsTo("DescribeInstanceAttribute")).toHaveLength(2);
+
+    sandbox.aws.inject({ kind: "unauthorized", action: "DescribeInstanceAttribute" });
+    expect(await run()).toContain("AWS could not say why");
+    expect(sandbox.aws.callsTo("DescribeInstanceAttribute")).toHaveLength(3);
   });
 });

@@ -1,5 +1,4 @@
 /** Reads how a node's instance was launched, for `verify`. Every call is read-only. */
-import { gunzipSync } from "node:zlib";
 import {
   DescribeInstanceAttributeCommand,
   DescribeInstancesCommand,
@@ -11,15 +10,14 @@ import { messageOf } from "../base/errors.ts";
 import { NODE_GROUP_LABEL } from "../model/keys.ts";
 import type { KubeNode } from "../model/node.ts";
 import { locateInstance } from "../model/provider-id.ts";
-import type { LaunchEvidence, TemplateVersion } from "../node-groups/verify/causes.ts";
+import type { Kind } from "../node-groups/defaults.ts";
+import type { LaunchEvidence, TemplateVersion } from "../node-groups/verify/launch-causes.ts";
 import { TEMPLATE_VERSION_LABEL } from "../node-groups/verify/report.ts";
-import { clientConfig } from "./clients.ts";
-
-const MAX_UNZIPPED_BYTES = 256 * 1024;
+import { callAws, commandClientConfig } from "./describe-call.ts";
 
 export interface EvidenceQuery {
   node: KubeNode;
-  isManaged: boolean;
+  kind: Kind;
   clusterName: string | undefined;
 }
 
@@ -34,26 +32,27 @@ export async function gatherEvidence(query: EvidenceQuery): Promise<Gathered> {
   const instance = locateInstance(spec?.providerID, metadata.labels ?? {});
   if (typeof instance === "string") throw new Error(`${metadata.name} names no EC2 instance`);
   const InstanceId = instance.id;
-  const ec2 = new EC2Client(clientConfig(instance.region));
-  const eks = new EKSClient(clientConfig(instance.region));
+  const ec2 = new EC2Client(commandClientConfig(instance.region));
+  const eks = new EKSClient(commandClientConfig(instance.region));
   try {
     const [described, attribute] = await Promise.all([
-      named(
-        "ec2:DescribeInstances",
+      callAws("ec2:DescribeInstances", () =>
         ec2.send(new DescribeInstancesCommand({ InstanceIds: [InstanceId] })),
       ),
-      named(
-        "ec2:DescribeInstanceAttribute",
+      callAws("ec2:DescribeInstanceAttribute", () =>
         ec2.send(new DescribeInstanceAttributeCommand({ InstanceId, Attribute: "userData" })),
       ),
     ]);
     const tags = described.Reservations?.[0]?.Instances?.[0]?.Tags ?? [];
     const tag = (key: string): string | undefined => tags.find(({ Key }) => Key === key)?.Value;
     const evidence = { instanceId: InstanceId, userData: decode(attribute.UserData?.Value) };
+    // Karpenter deletes its launch templates soon after it has used them.
+    if (query.kind === "karpenter") return { evidence };
     try {
-      const origin = query.isManaged
-        ? await managedOrigin(ec2, eks, query, tag)
-        : await selfManagedOrigin(ec2, tag);
+      const origin =
+        query.kind !== "self_managed"
+          ? await managedOrigin(ec2, eks, query, tag)
+          : await selfManagedOrigin(ec2, tag);
       return { evidence: { ...evidence, ...origin } };
     } catch (error) {
       return { evidence, gap: messageOf(error) };
@@ -79,12 +78,15 @@ async function managedOrigin(
   if (!nodegroupName)
     throw new Error('the instance is in no managed group; set "kind: self_managed"');
   if (!clusterName) throw new Error('the instance\'s tags name no cluster; set "cluster_name"');
-  const { nodegroup } = await named(
-    "eks:DescribeNodegroup",
+  const { nodegroup } = await callAws("eks:DescribeNodegroup", () =>
     eks.send(new DescribeNodegroupCommand({ clusterName, nodegroupName })),
   );
   if (!nodegroup) throw new Error("eks:DescribeNodegroup: the answer has no node group");
-  const nodeGroup = { name: nodegroupName, hasTaints: Boolean(nodegroup.taints?.length) };
+  const nodeGroup = {
+    name: nodegroupName,
+    hasTaints: Boolean(nodegroup.taints?.length),
+    diskSize: nodegroup.diskSize,
+  };
   const { id, version = "$Default" } = nodegroup.launchTemplate ?? {};
   if (!id) return { nodeGroup };
   const launched = Number(metadata.labels?.[TEMPLATE_VERSION_LABEL]) || undefined;
@@ -108,7 +110,7 @@ async function versionsOf(
       LaunchTemplateId,
       Versions: [version],
     });
-    const reply = await named("ec2:DescribeLaunchTemplateVersions", ec2.send(command));
+    const reply = await callAws("ec2:DescribeLaunchTemplateVersions", () => ec2.send(command));
     const { VersionNumber, LaunchTemplateData } = reply.LaunchTemplateVersions?.[0] ?? {};
     if (VersionNumber === undefined) return undefined;
     return { number: VersionNumber, userData: decode(LaunchTemplateData?.UserData) };
@@ -117,16 +119,6 @@ async function versionsOf(
   return { attached, latest };
 }
 
-/** cloud-init accepts gzip, and eksctl and Terraform's cloudinit provider produce it. */
-function decode(base64 = ""): string {
-  const bytes = Buffer.from(base64, "base64");
-  const zipped = bytes[0] === 0x1f && bytes[1] === 0x8b;
-  return (zipped ? gunzipSync(bytes, { maxOutputLength: MAX_UNZIPPED_BYTES }) : bytes).toString();
-}
-
-/** AWS's refusals do not always say which right was missing. */
-function named<Reply>(action: string, call: Promise<Reply>): Promise<Reply> {
-  return call.catch((error: unknown) => {
-    throw new Error(`${action}: ${messageOf(error)}`, { cause: error });
-  });
+function decode(base64 = ""): Buffer {
+  return Buffer.from(base64, "base64");
 }

@@ -1,8 +1,13 @@
-/** What each OS reserves when user data says nothing. */
+/**
+ * What each OS reserves when user data says nothing.
+ * https://github.com/awslabs/amazon-eks-ami/blob/main/nodeadm/internal/kubelet/config.go
+ */
 import type { StringMap } from "../base/maps.ts";
 import type { NodeGroup } from "./schema.ts";
 
 export type Os = NodeGroup["os"];
+
+export type Kind = NodeGroup["kind"];
 
 export const OS_NAMES: Record<Os, string> = {
   al2023: "Amazon Linux 2023",

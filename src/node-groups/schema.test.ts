@@ -16,13 +16,27 @@ test("reads values as people type them", () => {
     os: "AL2",
     kind: "Self-Managed",
     instance_types: [" M5.Large"],
-    kubelet: { max_pods: "40", kube_reserved: { cpu: " 0.5 " } },
+    kubelet: {
+      max_pods: "40",
+      kube_reserved: { cpu: " 0.5 " },
+      config: {
+        serializeImagePulls: "No",
+        logging: { verbosity: "4" },
+        shutdownGracePeriod: "1m 30s",
+      },
+    },
   };
   expect(nodeGroupSchema.parse(typed)).toMatchObject({
     os: "al2",
     kind: "self_managed",
     instance_types: ["m5.large"],
-    kubelet: { max_pods: 40, kube_reserved: { cpu: "0.5" } },
+    settings: {
+      maxPods: 40,
+      kubeReserved: { cpu: "0.5" },
+      serializeImagePulls: false,
+      "logging.verbosity": 4,
+      shutdownGracePeriod: "90s",
+    },
   });
 });
 
@@ -55,6 +69,45 @@ test.each([
     "taints.0.value",
     /only letters/,
   ],
+  [{ kubelet: { config: { imageGcHigh: "70" } } }, "kubelet.config", /imageGcHigh/],
+  [
+    { kubelet: { config: { podPidsLimit: "many" } } },
+    "kubelet.config.podPidsLimit",
+    /whole number/,
+  ],
+  [
+    { kubelet: { config: { cpuManagerPolicy: "Static" } } },
+    "kubelet.config.cpuManagerPolicy",
+    /one of none, static/,
+  ],
+  [
+    { kubelet: { config: { imageGCLowThresholdPercent: "90" } } },
+    "kubelet.config.imageGCLowThresholdPercent",
+    /below/,
+  ],
+  [{ kubelet: { max_pods: "9", config: { maxPods: "9" } } }, "kubelet.max_pods", /same setting/],
+  [
+    { kubelet: { max_pods: "9", max_pods_expression: "9" } },
+    "kubelet.max_pods_expression",
+    /override/,
+  ],
+  [{ os: "al2", kubelet: { max_pods_expression: "9" } }, "kubelet.max_pods_expression", /2023/],
+  [
+    { kubelet: { system_reserved: { cpu: "1" }, config: { reservedSystemCPUs: "0" } } },
+    "kubelet.system_reserved.cpu",
+    /replaces both/,
+  ],
+  [
+    { os: "bottlerocket", kubelet: { config: { podsPerCore: "2" } } },
+    "kubelet.config.podsPerCore",
+    /Bottlerocket has no/,
+  ],
+  [
+    { os: "bottlerocket", kubelet: { eviction_hard: { "pid.available": "100%" } } },
+    "kubelet.eviction_hard.pid.available",
+    /write 0%/,
+  ],
+  [{ kind: "karpenter", tags_at_boot: true }, "tags_at_boot", /NodePool/],
   [{ instance_types: ["m5"] }, "instance_types.0", /instance type/],
 ])("refuses %j at %s", (fields, path, message) => {
   const { issues } = nodeGroupSchema.safeParse({ name: "workers", ...fields }).error;

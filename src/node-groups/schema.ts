@@ -1,103 +1,17 @@
 /** The `node_groups` entries, with every check that needs no knowledge of instance types. */
 import * as z from "zod";
-import {
-  choice,
-  duration,
-  effect,
-  flag,
-  integer,
-  key,
-  selector,
-  text,
-  word,
-} from "../model/config-fields.ts";
+import { INSTANCE_TYPE_NAME } from "../facts/instance-types/name.ts";
+import { choice, effect, flag, key, selector, word } from "../model/config-fields.ts";
 import { kubeletMaySetLabel, labelValueProblem, NODE_GROUP_LABEL } from "../model/keys.ts";
 import type { Selector } from "../model/selector.ts";
-import { parsePercentage, parseQuantity, quantityProblem } from "./quantity.ts";
+import { taintId } from "../model/taints.ts";
+import { bottlerocketProblem } from "./kubelet/bottlerocket.ts";
+import { findConflicts, impliedLowGcThreshold } from "./kubelet/conflicts.ts";
+import { CONFIG_FIELDS, MAX_PODS_EXPRESSION } from "./kubelet/fields.ts";
+import { checked, kubeletSchema, pathsOf, statedSettings } from "./kubelet/schema.ts";
+import { listSettings, overlay, type SettingId, type Settings } from "./kubelet/settings.ts";
 
-type ProblemFinder = (value: string) => string | undefined;
-
-function checked(problemWith: ProblemFinder): z.ZodType<string> {
-  return text.transform((typed, context) => {
-    const problem = problemWith(typed.trim());
-    if (problem) context.addIssue(problem);
-    return typed.trim();
-  });
-}
-
-function amount(resource: string, description: string): z.ZodOptional<z.ZodType<string>> {
-  return checked((typed) => quantityProblem(resource, typed))
-    .optional()
-    .describe(description);
-}
-
-const reservation = z.strictObject({
-  cpu: amount("cpu", "Cores or millicores, such as 500m."),
-  memory: amount("memory", "A size, such as 1Gi."),
-  "ephemeral-storage": amount("ephemeral-storage", "A size, such as 3Gi."),
-  pid: amount("pid", "A number of process IDs. Amazon Linux only."),
-});
-
-function threshold(resource: string): z.ZodType<string> {
-  return checked((typed) => {
-    if (typed.endsWith("%")) {
-      return parsePercentage(typed) === undefined
-        ? `bad percentage ${JSON.stringify(typed)}: expected 0% to 100%`
-        : undefined;
-    }
-    return parseQuantity(resource, typed) === 0
-      ? "a kubelet refuses a threshold of 0; write 0% to turn the signal off"
-      : quantityProblem(resource, typed);
-  });
-}
-
-/** One optional field for each eviction signal, given what that signal measures. */
-function signals<Value>(valueOf: (resource: string) => z.ZodType<Value>) {
-  const field = (resource: string, description: string) =>
-    valueOf(resource).optional().describe(description);
-  return z.strictObject({
-    "memory.available": field("memory", "Free memory."),
-    "nodefs.available": field("ephemeral-storage", "Free space on the kubelet's file system."),
-    "nodefs.inodesFree": field("inodes", "Free inodes on the kubelet's file system."),
-    "imagefs.available": field("ephemeral-storage", "Free space on the image file system."),
-    "imagefs.inodesFree": field("inodes", "Free inodes on the image file system."),
-    "pid.available": field("pid", "Free process IDs."),
-  });
-}
-
-const kubelet = z
-  .strictObject({
-    max_pods: integer(1, 10_000)
-      .optional()
-      .describe("The most pods that a node runs. Default: what its network interfaces allow."),
-    kube_reserved: reservation
-      .optional()
-      .describe(
-        "Set aside for the kubelet and container runtime. A key left out keeps the OS's default, and default memory follows max_pods.",
-      ),
-    system_reserved: reservation.optional().describe("Set aside for the OS. Default: nothing."),
-    eviction_hard: signals(threshold)
-      .optional()
-      .describe(
-        "Evict pods at once below these amounts or percentages. A signal left out keeps the OS's default.",
-      ),
-    eviction_soft: signals(threshold)
-      .optional()
-      .describe("Evict pods below these amounts or percentages, after the signal's grace period."),
-    eviction_soft_grace_period: signals(() => duration(1000))
-      .optional()
-      .describe("How long each soft threshold must be crossed, such as 90s."),
-  })
-  .superRefine(({ eviction_soft = {}, eviction_soft_grace_period = {} }, context) => {
-    for (const signal of Object.keys(eviction_soft)) {
-      if (signal in eviction_soft_grace_period) continue;
-      context.addIssue({
-        code: "custom",
-        path: ["eviction_soft", signal],
-        message: `a kubelet does not start unless eviction_soft_grace_period has ${signal} too`,
-      });
-    }
-  });
+export const NODE_POOL_LABEL = "karpenter.sh/nodepool";
 
 const value = checked(labelValueProblem).default("").describe("The value. Default: empty.");
 
@@ -121,64 +35,119 @@ const taint = z.strictObject({
 
 const instanceType = word
   .toLowerCase()
-  .regex(/^[a-z0-9-]+\.[a-z0-9-]+$/, "expected an instance type, such as m6i.2xlarge");
+  .regex(INSTANCE_TYPE_NAME, "expected an instance type, such as m6i.2xlarge");
 
-export const nodeGroupSchema = z
-  .strictObject({
-    name: word
-      .superRefine((name, context) => {
-        const problem = labelValueProblem(name);
-        if (problem) context.addIssue(`bad node group name: ${problem}`);
-      })
-      .describe("The group's name, as given to user-data. For a managed group, its name in EKS."),
-    os: choice(["al2023", "al2", "bottlerocket"])
-      .default("al2023")
-      .describe("The nodes' operating system, which decides the format of the user data."),
-    kind: choice(["managed", "custom_ami", "self_managed"])
-      .default("managed")
-      .describe(
-        "managed: a managed group on EKS's default AMI. custom_ami: a managed group whose launch template names an AMI. self_managed: any other group.",
+const entry = z.strictObject({
+  name: word
+    .superRefine((name, context) => {
+      const problem = labelValueProblem(name);
+      if (problem) context.addIssue(`bad node group name: ${problem}`);
+    })
+    .describe(
+      "The group's name, as given to user-data. For a managed group, its name in EKS, and for Karpenter, the NodePool's.",
+    ),
+  os: choice(["al2023", "al2", "bottlerocket"])
+    .default("al2023")
+    .describe("The nodes' operating system, which decides the format of the user data."),
+  kind: choice(["managed", "custom_ami", "self_managed", "karpenter"])
+    .default("managed")
+    .describe(
+      "managed: a managed group on EKS's default AMI. custom_ami: a managed group whose launch template names an AMI. karpenter: a NodePool. self_managed: any other group.",
+    ),
+  selector: selector
+    .optional()
+    .describe(
+      `The nodes that verify checks. Default: ${NODE_GROUP_LABEL}=NAME, or ${NODE_POOL_LABEL}=NAME for Karpenter.`,
+    ),
+  instance_types: z
+    .array(instanceType)
+    .default([])
+    .describe("The group's instance types, which default reservations and checks depend on."),
+  kubelet: kubeletSchema.prefault({}).describe("Kubelet settings."),
+  labels: z.array(label).default([]).describe("Labels that nodes register with."),
+  taints: z.array(taint).default([]).describe("Taints that nodes register with."),
+  gate: flag
+    .default(false)
+    .describe("Register with the gate taint, which the controller lifts once a node is labelled."),
+  tags_at_boot: flag
+    .default(false)
+    .describe(
+      "Read the aws.eks.node/labels and aws.eks.node/taints tags at boot, with no controller. Amazon Linux only.",
+    ),
+});
+
+type Entry = z.output<typeof entry>;
+
+export const nodeGroupSchema = entry
+  .superRefine(
+    (group, context) => {
+      for (const [path, message] of problemsOf(group)) {
+        context.addIssue({ code: "custom", path, message });
+      }
+    },
+    // These checks rely on the fields' types.
+    { when: ({ issues }) => issues.length === 0 },
+  )
+  .transform(({ kubelet, labels, taints, ...group }) => ({
+    ...group,
+    selector: group.selector ?? defaultSelector(group),
+    /** Exactly what the config asks for. */
+    settings: overlay(statedSettings(kubelet), {
+      labels: Object.fromEntries(labels.map(({ name, value }) => [name, value])),
+      taints: Object.fromEntries(
+        taints.map(({ name, value, effect }) => [taintId({ key: name, effect }), value]),
       ),
-    selector: selector
-      .optional()
-      .describe(`The nodes that verify checks. Default: ${NODE_GROUP_LABEL}=NAME.`),
-    instance_types: z
-      .array(instanceType)
-      .default([])
-      .describe("The group's instance types, which default reservations and checks depend on."),
-    kubelet: kubelet.prefault({}).describe("Kubelet settings."),
-    labels: z.array(label).default([]).describe("Labels that nodes register with."),
-    taints: z.array(taint).default([]).describe("Taints that nodes register with."),
-    gate: flag
-      .default(false)
-      .describe(
-        "Register with the gate taint, which the controller lifts once a node is labelled.",
-      ),
-    tags_at_boot: flag
-      .default(false)
-      .describe(
-        "Read the aws.eks.node/labels and aws.eks.node/taints tags at boot, with no controller. Amazon Linux only.",
-      ),
-  })
-  .superRefine((group, context) => {
-    if (group.os !== "bottlerocket") return;
-    const refuse = (path: string[], message: string): void =>
-      context.addIssue({ code: "custom", path, message });
-    if (group.tags_at_boot) {
-      refuse(
-        ["tags_at_boot"],
-        'Bottlerocket runs no script at boot; set "gate: true" here and "from_tags: {lists: true}", and the controller applies the tags before any pod lands',
-      );
-    }
-    for (const field of ["kube_reserved", "system_reserved"] as const) {
-      if (group.kubelet[field]?.pid === undefined) continue;
-      refuse(["kubelet", field, "pid"], "Bottlerocket cannot reserve process IDs");
-    }
-  })
-  .transform((group) => ({ ...group, selector: group.selector ?? selectorOf(group.name) }));
+    }) as Settings,
+  }));
 
 export type NodeGroup = z.output<typeof nodeGroupSchema>;
 
-function selectorOf(name: string): Selector {
-  return [{ key: NODE_GROUP_LABEL, operator: "in", values: [name] }];
+function* problemsOf({ os, kind, kubelet, tags_at_boot }: Entry): Generator<[string[], string]> {
+  const settings = statedSettings(kubelet);
+  const at = ({ field, key }: SettingId): string[] => [
+    "kubelet",
+    ...(pathsOf(kubelet, field)[0] ?? []),
+    ...(key === undefined ? [] : [key]),
+  ];
+
+  for (const field of CONFIG_FIELDS.filter((each) => pathsOf(kubelet, each).length > 1)) {
+    yield [at({ field }), `config.${field.name} is the same setting; keep one of them`];
+  }
+  for (const { setting, message } of findConflicts(
+    overlay(impliedLowGcThreshold(settings), settings),
+  )) {
+    yield [at(setting), message];
+  }
+  if (settings.maxPodsExpression !== undefined) {
+    const path = at({ field: MAX_PODS_EXPRESSION });
+    if (os !== "al2023") yield [path, "only Amazon Linux 2023 has this; use max_pods"];
+    if (settings.maxPods !== undefined)
+      yield [path, "max_pods would override it; keep one of them"];
+  }
+  for (const setting of listSettings(settings)) {
+    if (settings.reservedSystemCPUs && setting.key === "cpu") {
+      yield [
+        at(setting),
+        "reservedSystemCPUs replaces both CPU reservations; keep one or the other",
+      ];
+    }
+    const problem = os === "bottlerocket" && bottlerocketProblem(setting);
+    if (problem && setting.field !== MAX_PODS_EXPRESSION) yield [at(setting), problem];
+  }
+  if (tags_at_boot && os === "bottlerocket") {
+    yield [
+      ["tags_at_boot"],
+      'Bottlerocket runs no script at boot; set "gate: true" here and "from_tags: {lists: true}", and the controller applies the tags before any pod lands',
+    ];
+  } else if (tags_at_boot && kind === "karpenter") {
+    yield [
+      ["tags_at_boot"],
+      "Karpenter must know a node's labels and taints before it launches one; put them in the NodePool",
+    ];
+  }
+}
+
+function defaultSelector({ name, kind }: Pick<Entry, "name" | "kind">): Selector {
+  const key = kind === "karpenter" ? NODE_POOL_LABEL : NODE_GROUP_LABEL;
+  return [{ key, operator: "in", values: [name] }];
 }

@@ -1,12 +1,20 @@
 /**
  * Boots Amazon Linux user data as far as the kubelet's arguments. The scripts are the real ones,
- * with /etc/eks moved to a scratch directory and a PATH on which nothing can reach a network.
+ * in the order that cloud-init gives them, with /etc/eks moved to a scratch directory and a PATH on which nothing can reach a network.
  */
-import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import PostalMime from "postal-mime";
 import { parse } from "yaml";
 import { Child, scratchDirectory, tool } from "../../sandbox/index.ts";
+import { cloudInitScripts, type Script } from "./cloud-init.ts";
 import type { KubeletInput } from "./kubelet.ts";
 
 export type Tags = Record<string, string>;
@@ -39,7 +47,19 @@ export interface MimePart {
   content: string;
 }
 
-const HARMLESS = ["awk", "cat", "grep", "mkdir", "mv", "paste", "sed", "tac", "timeout", "tr"];
+const HARMLESS = [
+  "awk",
+  "cat",
+  "chmod",
+  "grep",
+  "mkdir",
+  "mv",
+  "paste",
+  "sed",
+  "tac",
+  "timeout",
+  "tr",
+];
 
 const STAND_INS = {
   curl: `[[ -z $METADATA_DOWN ]] || exit 7
@@ -58,19 +78,24 @@ esac`,
 };
 
 /** Handles its flags as the AMI's script does. Only the first call starts the kubelet. */
-const BOOTSTRAP = `#!/bin/bash
+export const BOOTSTRAP = `#!/bin/bash
 set -euo pipefail
 echo "bootstrap.sh $*" >>"$ROOT/calls"
 IFS=$'\\n\\t'
 while [[ $# -gt 0 ]]; do
   if [[ $1 == --kubelet-extra-args ]]; then
     KUBELET_EXTRA_ARGS=$2
+    shift
+  elif [[ $1 =~ ^--(use-max-pods|ip-family)$ ]]; then
+    shift
   fi
   shift
 done
 KUBELET_EXTRA_ARGS="\${KUBELET_EXTRA_ARGS:-}"
 [[ -e $ROOT/unit ]] || echo "$KUBELET_EXTRA_ARGS" >"$ROOT/unit"
 `;
+
+const AL2_CONFIG = "kubernetes/kubelet/kubelet-config.json";
 
 /** The config file of an m6i.2xlarge. */
 const AMI_DEFAULTS = {
@@ -84,6 +109,7 @@ const AMI_DEFAULTS = {
 };
 
 export async function mimeParts(userData: string): Promise<MimePart[]> {
+  if (userData.startsWith("#!")) return [];
   const { attachments } = await PostalMime.parse(userData, { attachmentEncoding: "utf8" });
   return attachments.map(({ mimeType, filename, content }) => ({
     type: mimeType,
@@ -103,16 +129,7 @@ export async function boot(
   try {
     await provision(scratch.path, machine);
     const parts = await mimeParts(userData);
-    const scripts = parts
-      .map((part, index) => ({ ...part, name: part.filename ?? `part-00${index}` }))
-      .filter(({ type }) => type === "text/x-shellscript")
-      .sort((a, b) => (a.name < b.name ? -1 : 1))
-      .map(({ content }) => content);
-    if (os === "al2" && machine.eksFlags !== undefined) {
-      scripts.push(
-        `#!/bin/bash\n/etc/eks/bootstrap.sh prod --kubelet-extra-args '${machine.eksFlags}'`,
-      );
-    }
+    const scripts = await scriptsOf(userData, os === "al2" ? machine.eksFlags : undefined);
 
     const documents = parts
       .filter(({ type }) => type === "application/node.eks.aws")
@@ -135,16 +152,21 @@ export async function boot(
     };
     const exits = [];
     for (const script of scripts) {
-      writeFileSync(at("script"), script.replaceAll("/etc/eks/", at("eks/")), { mode: 0o755 });
+      writeFileSync(
+        at("script"),
+        script.text.replace(/\/etc\/(eks|kubernetes)\//g, (_, name) => at(`${name}/`)),
+        { mode: 0o755 },
+      );
       exits.push(await new Child(at("script"), [], { env, cwd: scratch.path }).exited);
     }
 
-    const dropIn = machine.ignoresDropIns ? "" : read(at("eks/nodeadm.d/eks-node-labeler.yaml"));
+    const names = machine.ignoresDropIns ? [] : readdirSync(at("eks/nodeadm.d")).sort();
+    const dropIns = names.map((name) => read(at("eks/nodeadm.d", name)));
     const calls = read(at("calls")).split("\n").filter(Boolean);
     return {
       ...(os === "al2"
-        ? { configs: [AMI_DEFAULTS], flags: systemdWords(read(at("unit"))) }
-        : nodeadm([...documents, dropIn])),
+        ? { configs: [JSON.parse(read(at(AL2_CONFIG)))], flags: systemdWords(read(at("unit"))) }
+        : nodeadm([...documents, ...dropIns])),
       calls,
       exitCodes: exits.map(({ code }) => code),
       log: exits.map(({ stderr }) => stderr).join(""),
@@ -155,13 +177,34 @@ export async function boot(
   }
 }
 
+const scriptsByUserData = new Map<string, Promise<Script[]>>();
+
+/** On AL2, EKS adds its call of bootstrap.sh as the last part, with no file name. */
+function scriptsOf(userData: string, eksFlags: string | undefined): Promise<Script[]> {
+  const call = `#!/bin/bash\n/etc/eks/bootstrap.sh prod --kubelet-extra-args '${eksFlags}'`;
+  const merged =
+    eksFlags === undefined
+      ? userData
+      : userData.replace(
+          /(--\S+)--\s*$/,
+          (closing, boundary) =>
+            `${boundary}\nContent-Type: text/x-shellscript\n\n${call}\n${closing}`,
+        );
+  const scripts =
+    scriptsByUserData.get(merged) ?? cloudInitScripts([merged]).then(([first = []]) => first);
+  scriptsByUserData.set(merged, scripts);
+  return scripts;
+}
+
 async function provision(
   root: string,
   { answers = [{}], bootstrapScript }: Machine,
 ): Promise<void> {
   const bin = join(root, "bin");
-  for (const directory of [bin, join(root, "eks/kubelet")])
-    mkdirSync(directory, { recursive: true });
+  for (const directory of ["bin", "eks/kubelet", "eks/nodeadm.d", "kubernetes/kubelet"]) {
+    mkdirSync(join(root, directory), { recursive: true });
+  }
+  writeFileSync(join(root, AL2_CONFIG), JSON.stringify(AMI_DEFAULTS));
   symlinkSync(await tool("jq"), join(bin, "jq"));
   for (const name of HARMLESS) {
     symlinkSync(

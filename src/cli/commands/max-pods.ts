@@ -3,8 +3,9 @@ import {
   defaultReservedCpu,
   defaultReservedMemory,
 } from "../../node-groups/defaults.ts";
+import { fieldNamed } from "../../node-groups/kubelet/fields.ts";
+import { flagValue } from "../../node-groups/kubelet/flags.ts";
 import { managedPods, maxPods, type Networking } from "../../node-groups/max-pods.ts";
-import { formatPairs } from "../../node-groups/kubelet/flags.ts";
 import type { OutputOptions } from "../definitions/options.ts";
 import { requireTypes } from "../inputs/node-group-lookups.ts";
 import { paint, printJson, printLines, printNotice, table } from "../output/terminal.ts";
@@ -22,7 +23,7 @@ export async function printMaxPods(
   const names = typed.flatMap((list) => list.toLowerCase().split(/[\s,]+/)).filter(Boolean);
   if (names.length === 0) throw new Error("name at least one instance type");
   const types = await requireTypes(names, options.region);
-  for (const { name, prefixes } of options.prefixDelegation ? types : []) {
+  for (const { name, prefixes } of options.prefixDelegation || options.ipv6 ? types : []) {
     if (!prefixes) printNotice(`warning: ${name} is not a Nitro type, so it gets no prefixes`);
   }
 
@@ -30,13 +31,13 @@ export async function printMaxPods(
     const pods = maxPods(type, options);
     return {
       instanceType: type.name,
-      vcpus: type.vcpus,
+      vcpus: type.vcpus ?? null,
       interfaces: type.interfaces,
       addressesPerInterface: type.addressesPerInterface,
       maxPods: pods,
       managedMaxPods: managedPods([type], options),
       kubeReserved: {
-        cpu: defaultReservedCpu(type.vcpus),
+        ...(type.vcpus && { cpu: defaultReservedCpu(type.vcpus) }),
         memory: defaultReservedMemory(pods),
         "ephemeral-storage": DEFAULT_RESERVED_STORAGE,
       },
@@ -45,8 +46,8 @@ export async function printMaxPods(
   if (options.output === "json") return printJson(results);
 
   const rows = results.map(({ kubeReserved, ...figures }) => [
-    ...Object.values(figures).map(String),
-    formatPairs(kubeReserved, "=") ?? "",
+    ...Object.values(figures).map((figure) => String(figure ?? "-")),
+    flagValue(fieldNamed("kubeReserved"), { kubeReserved }),
   ]);
   printLines(table([HEADINGS.map((heading) => paint("bold", heading)), ...rows]));
   if (types.length > 1) {

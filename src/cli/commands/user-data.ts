@@ -1,20 +1,22 @@
 import { messageOf } from "../../base/errors.ts";
-import { readText } from "../../base/read-text.ts";
+import { readBytes } from "../../base/read-text.ts";
+import { architectureOf } from "../../facts/instance-types/name.ts";
 import { withheld } from "../../node-groups/allocatable.ts";
-import type { Cluster } from "../../node-groups/cluster.ts";
-import type { Networking } from "../../node-groups/max-pods.ts";
-import type { NodeGroup } from "../../node-groups/schema.ts";
 import {
-  inspect,
   MAX_USER_DATA_BYTES,
   parseUserData,
   type UserData,
-} from "../../node-groups/userdata/inspect.ts";
-import { decodedBody } from "../../node-groups/boot/mime.ts";
+} from "../../node-groups/boot/user-data.ts";
+import type { Cluster } from "../../node-groups/cluster.ts";
+import type { Networking } from "../../node-groups/max-pods.ts";
+import type { NodeGroup } from "../../node-groups/schema.ts";
+import { eksModuleInputs, moduleParts } from "../../node-groups/userdata/eks-module.ts";
+import { karpenterKubelet } from "../../node-groups/userdata/karpenter.ts";
 import { needsCluster, renderUserData, type Rendered } from "../../node-groups/userdata/render.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { openConfig } from "../inputs/config.ts";
 import { findGroup, requireTypes } from "../inputs/node-group-lookups.ts";
+import { userDataIn } from "../inputs/node-group-user-data.ts";
 import { printJson, printNotice } from "../output/terminal.ts";
 
 export interface UserDataOptions extends GlobalOptions, OutputOptions, Networking {
@@ -30,6 +32,9 @@ export interface UserDataOptions extends GlobalOptions, OutputOptions, Networkin
 export async function userData(name: string, options: UserDataOptions): Promise<void> {
   const { policy, nodeGroups } = await openConfig(options);
   const group = findGroup(nodeGroups, name);
+  if (group.kind === "karpenter" && options.base64) {
+    throw new Error("--base64 does not apply to Karpenter, whose settings go in its manifests");
+  }
   const existing = options.merge === undefined ? undefined : await readExisting(options.merge);
   const types = await requireTypes(group.instance_types, options.region);
   const cluster = needsCluster(group, existing)
@@ -40,25 +45,22 @@ export async function userData(name: string, options: UserDataOptions): Promise<
   for (const warning of rendered.warnings) printNotice(`warning: ${warning}`);
   if (!cluster && (options.clusterEndpoint || options.clusterCa || options.serviceCidr)) {
     const source =
-      group.kind === "managed"
-        ? 'with "kind: managed" EKS adds them'
+      group.kind === "managed" || group.kind === "karpenter"
+        ? `with "kind: ${group.kind}" ${group.kind === "managed" ? "EKS" : "Karpenter"} adds them`
         : "the merged user data has its own";
     printNotice(`warning: the cluster's details are not used: ${source}`);
   }
-  if (options.output === "json") printJson(forTerraform(group, rendered));
+  if (options.output === "json") printJson(asJson(group, rendered));
   else process.stdout.write(options.base64 ? `${base64(rendered.text)}\n` : rendered.text);
 }
 
 async function readExisting(path: string): Promise<UserData> {
-  // The allowance is for what a merge drops: carriage returns, comments and our earlier parts.
-  const text = await readText(path, 4 * MAX_USER_DATA_BYTES);
+  // The allowance is for what a merge drops: base64, carriage returns, comments and our earlier parts.
+  const bytes = userDataIn(path, await readBytes(path, 4 * MAX_USER_DATA_BYTES));
   try {
-    const data = parseUserData(text);
-    inspect(data);
-    return data;
+    return parseUserData(bytes);
   } catch (error) {
-    const hint = /^[\r\nA-Za-z0-9+/=]{40,}$/.test(text) ? "; if it is base64, decode it first" : "";
-    throw new Error(`cannot merge into ${path}: ${messageOf(error)}${hint}`, { cause: error });
+    throw new Error(`cannot merge into ${path}: ${messageOf(error)}`, { cause: error });
   }
 }
 
@@ -77,12 +79,12 @@ async function clusterDetails(
     (_, index) => !given[index],
   );
   const failure = (reason: string): Error =>
-    new Error(`eks:DescribeCluster ${reason}; to work without it, pass ${absent.join(", ")}`);
+    new Error(`${reason}; to work without it, pass ${absent.join(", ")}`);
   let described: Partial<Cluster> = {};
   if (absent.length > 0) {
     const { describeCluster } = await import("../../aws/describe-cluster.ts");
     described = await describeCluster(name, options.region).catch((error: unknown) => {
-      throw failure(`failed: ${messageOf(error)}`);
+      throw failure(messageOf(error));
     });
   }
   const endpoint = options.clusterEndpoint?.trim() || described.endpoint;
@@ -92,23 +94,30 @@ async function clusterDetails(
   const serviceCidr = options.serviceCidr?.trim() || described.serviceCidr;
   if (!endpoint || !certificateAuthority || !serviceCidr) {
     throw failure(
-      `gave only part of ${name}'s details, as it does while a cluster is being created`,
+      `eks:DescribeCluster gave only part of ${name}'s details, as it does while a cluster is being created`,
     );
   }
   return { name, endpoint, certificateAuthority, serviceCidr };
 }
 
-/** What terraform/modules/node-group takes, with the parts that terraform-aws-modules/eks takes. */
-function forTerraform(group: NodeGroup, { text, parts, settings }: Rendered): object {
+/** What terraform/modules/node-group takes, with the inputs of terraform-aws-modules/eks. */
+function asJson(group: NodeGroup, rendered: Rendered): object {
+  const { name, os, kind, instance_types } = group;
+  const { text, parts, settings } = rendered;
+  if (kind === "karpenter")
+    return { name, os, kind, kubelet: karpenterKubelet(settings), manifests: text };
+  const architectures = [...new Set(instance_types.map(architectureOf))];
   return {
-    name: group.name,
-    os: group.os,
-    kind: group.kind,
-    instance_types: group.instance_types,
+    name,
+    os,
+    kind,
+    instance_types,
+    architecture: architectures.length === 1 ? architectures[0] : null,
     reserved_storage_bytes: withheld("ephemeral-storage", 0, settings),
     user_data: text,
     user_data_base64: base64(text),
-    parts: parts.map((part) => ({ content_type: part.type, content: decodedBody(part) })),
+    parts: parts.map(moduleParts),
+    eks_module: eksModuleInputs(group, rendered),
   };
 }
 

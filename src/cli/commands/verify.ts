@@ -1,15 +1,24 @@
 import { messageOf } from "../../base/errors.ts";
+import { suggestion } from "../../base/suggest.ts";
 import { builtInType, type InstanceType } from "../../facts/instance-types/table.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { locateInstance } from "../../model/provider-id.ts";
 import type { NodeGroup } from "../../node-groups/schema.ts";
-import { causesFromLaunch, withLaunchCauses } from "../../node-groups/verify/causes.ts";
-import { instanceTypeOf } from "../../node-groups/verify/expectations.ts";
-import { isMember, reportOn, type GroupReport } from "../../node-groups/verify/report.ts";
+import { withLaunchCauses } from "../../node-groups/verify/causes.ts";
+import { causesFromLaunch } from "../../node-groups/verify/launch-causes.ts";
+import { instanceTypeOf, trimNode } from "../../node-groups/verify/node-facts.ts";
+import {
+  hasFailed,
+  isMember,
+  reportOn,
+  type GroupReport,
+} from "../../node-groups/verify/report.ts";
+import { surveyNodes } from "../../node-groups/verify/survey.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { readNodes } from "../inputs/cluster.ts";
-import { openConfig } from "../inputs/config.ts";
+import { findConfig } from "../inputs/config.ts";
 import { findGroup, lookUpTypes, requireGroups } from "../inputs/node-group-lookups.ts";
+import { surveyJson, surveyLines } from "../output/node-group-survey.ts";
 import { printJson, printLines, printNotice, showProgress } from "../output/terminal.ts";
 import { verifyJson, verifyLines } from "../output/verify.ts";
 
@@ -22,39 +31,57 @@ export interface VerifyOptions extends GlobalOptions, OutputOptions {
 const MAX_DIAGNOSED_BATCHES = 20;
 
 export async function verify(names: readonly string[], options: VerifyOptions): Promise<void> {
-  const { policy, nodeGroups } = await openConfig(options);
+  const { policy, nodeGroups } = await findConfig(options);
+  const useAws = options.aws ?? options.nodes === undefined;
+  if (nodeGroups.length === 0) return survey(names, options, useAws);
   const all = requireGroups(nodeGroups);
   const groups = names.length > 0 ? [...new Set(names)].map((name) => findGroup(all, name)) : all;
-  const useAws = options.aws ?? options.nodes === undefined;
 
-  const nodes: KubeNode[] = [];
-  for await (const page of readNodes(options)) for (const node of page) nodes.push(trim(node));
-  const types = await typesOf(groups, nodes, useAws);
+  const nodes = await readTrimmedNodes(options);
+  const members = nodes.filter((node) => groups.some((group) => isMember(group, node)));
+  const types = await typesOf(groups, members, useAws);
   const reports = groups.map((group) => reportOn(group, nodes, types, policy.gate.taint));
   for (const report of useAws ? reports : []) await diagnose(report, policy.clusterName);
   showProgress("");
 
   if (options.output === "json") printJson(verifyJson(reports));
   else printLines(verifyLines(reports, useAws));
-  if (reports.some(({ status }) => status !== "ok")) process.exitCode = 1;
+  if (reports.some(hasFailed)) process.exitCode = 1;
 }
 
-/** Most of a Node is its images and field managers. */
-function trim({ metadata: { name, labels, creationTimestamp }, spec, status }: KubeNode): KubeNode {
-  const { capacity, allocatable, nodeInfo } = status ?? {};
-  return {
-    metadata: { name, labels, creationTimestamp },
-    spec,
-    status: { capacity, allocatable, nodeInfo: { osImage: nodeInfo?.osImage } },
-  };
+async function survey(
+  names: readonly string[],
+  options: VerifyOptions,
+  useAws: boolean,
+): Promise<void> {
+  const nodes = await readTrimmedNodes(options);
+  if (nodes.length === 0) throw new Error("there are no nodes, and no node_groups in a config");
+  const all = surveyNodes(nodes, await typesOf([], nodes, useAws));
+  const known = all.flatMap(({ name }) => name ?? []);
+  const absent = names.find((name) => !known.includes(name));
+  if (absent !== undefined) {
+    throw new Error(
+      `no node is in a group ${JSON.stringify(absent)}, and no config has node_groups${suggestion(absent, known)}`,
+    );
+  }
+  const groups = all.filter(({ name = "" }) => names.length === 0 || names.includes(name));
+  if (options.output === "json") printJson(surveyJson(groups));
+  else printLines(surveyLines(groups));
+  if (groups.some(({ profiles }) => profiles.some(({ difference }) => difference)))
+    process.exitCode = 1;
+}
+
+async function readTrimmedNodes(options: VerifyOptions): Promise<KubeNode[]> {
+  const nodes: KubeNode[] = [];
+  for await (const page of readNodes(options)) for (const node of page) nodes.push(trimNode(node));
+  return nodes;
 }
 
 async function typesOf(
   groups: readonly NodeGroup[],
-  nodes: readonly KubeNode[],
+  members: readonly KubeNode[],
   useAws: boolean,
 ): Promise<Map<string, InstanceType>> {
-  const members = nodes.filter((node) => groups.some((group) => isMember(group, node)));
   const listed = groups.flatMap((group) => group.instance_types);
   const names = [...new Set([...listed, ...members.flatMap((node) => instanceTypeOf(node) ?? [])])];
   let types = names.flatMap((name) => builtInType(name) ?? []);
@@ -69,23 +96,22 @@ async function typesOf(
   return new Map(types.map((type) => [type.name, type]));
 }
 
-/** Adds AWS's account of each differing batch. Without it the verdict stands, less explained. */
+/** Asks AWS why each batch differs. If AWS cannot answer, the verdict stands without a cause. */
 async function diagnose(report: GroupReport, clusterName: string | undefined): Promise<void> {
-  const { group, settings, notes } = report;
+  const { group, required, notes } = report;
   const differing = report.batches.filter(({ ok }) => !ok);
   if (differing.length === 0) return;
   const { gatherEvidence } = await import("../../aws/launch-evidence.ts");
-  const isManaged = group.kind !== "self_managed";
   showProgress(`Asking AWS how ${group.name} was launched`);
   await Promise.all(
     differing.slice(0, MAX_DIAGNOSED_BATCHES).map(async (batch) => {
       try {
         const { evidence, gap } = await gatherEvidence({
           node: batch.sample,
-          isManaged,
+          kind: group.kind,
           clusterName,
         });
-        const found = causesFromLaunch(group, settings, batch, evidence);
+        const found = causesFromLaunch(group, required, batch, evidence);
         batch.causes = withLaunchCauses(batch.causes, found);
         if (gap) batch.notes.push(`The launch template was not checked: ${gap}`);
       } catch (error) {

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
 import { nodesOption, outputOption } from "./options.ts";
 
 const REGION_HELP = "the AWS region, for what is not built in or given";
@@ -20,10 +20,33 @@ export function addNodeGroupCommands(program: Command): void {
       await userData(group, command.optsWithGlobals());
     });
 
+  withNetworking(program.command("lint"))
+    .description("say what nodes will run with, and what will be lost, before an apply")
+    .argument(
+      "<files...>",
+      "plans or launch template versions as JSON, or user data (- for standard input)",
+    )
+    .addOption(
+      new Option("--os <os>", "the OS, where a file does not name it").choices([
+        "al2023",
+        "al2",
+        "bottlerocket",
+      ]),
+    )
+    .option("--group <name>", "the entry of node_groups that a launch template or user data is for")
+    .addOption(outputOption())
+    .action(async (files: string[], _options, command: Command) => {
+      const { lint } = await import("../commands/lint.ts");
+      await lint(files, command.optsWithGlobals());
+    });
+
   program
     .command("verify")
     .description("check that nodes got their group's settings, and say why not")
-    .argument("[groups...]", "entries of node_groups (default: all)")
+    .argument(
+      "[groups...]",
+      "entries of node_groups, or with none configured, the cluster's groups (default: all)",
+    )
     .addOption(nodesOption())
     .option("--aws", "ask AWS for causes (the default, unless --nodes is given)")
     .option("--no-aws", "judge from the Node objects alone")
@@ -47,5 +70,7 @@ export function addNodeGroupCommands(program: Command): void {
 function withNetworking(command: Command): Command {
   return command
     .option("--prefix-delegation", "the VPC CNI assigns /28 prefixes")
-    .option("--custom-networking", "the VPC CNI keeps pods off the first interface");
+    .option("--custom-networking", "the VPC CNI keeps pods off the first interface")
+    .option("--trunk-interface", "security groups for pods are on, which takes one interface")
+    .option("--ipv6", "pods get IPv6 addresses");
 }

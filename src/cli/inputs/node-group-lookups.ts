@@ -1,11 +1,8 @@
 /** Finds the node groups and instance types that a command was given by name. */
 import { messageOf } from "../../base/errors.ts";
 import { suggestion } from "../../base/suggest.ts";
-import {
-  builtInType,
-  INSTANCE_TYPE_NAME,
-  type InstanceType,
-} from "../../facts/instance-types/table.ts";
+import { INSTANCE_TYPE_NAME } from "../../facts/instance-types/name.ts";
+import { builtInType, type InstanceType } from "../../facts/instance-types/table.ts";
 import type { NodeGroup } from "../../node-groups/schema.ts";
 
 const MAX_DESCRIBED_TYPES = 50;
@@ -46,10 +43,9 @@ export async function lookUpTypes(
     const { describeTypes } = await import("../../aws/describe-types.ts");
     return [...known, ...(await describeTypes(unknown, region))];
   } catch (error) {
-    throw new Error(
-      `the built-in table lacks ${unknown.join(", ")}, and ec2:DescribeInstanceTypes failed: ${messageOf(error)}`,
-      { cause: error },
-    );
+    throw new Error(`the built-in table lacks ${unknown.join(", ")}, and ${messageOf(error)}`, {
+      cause: error,
+    });
   }
 }
 

@@ -1,8 +1,11 @@
-/** Reads instance type limits from the two forms in which AWS publishes them. */
+/** Reads instance type limits from the three forms in which AWS publishes them. */
 import type { InstanceTypeInfo } from "@aws-sdk/client-ec2";
-import { INSTANCE_TYPE_NAME, type InstanceType, type InstanceTypeLimits } from "./table.ts";
+import { INSTANCE_TYPE_NAME } from "./name.ts";
+import type { InstanceType, InstanceTypeLimits } from "./table.ts";
 
 const GO_ENTRY = /^\t"([^"]+)": \{$([^]*?)^\t\},$/gm;
+/** Every other type that limits.go lacks is built on Nitro. */
+const RETIRED_XEN_TYPE = /^(cr1|hs1)\./;
 const GO_CARD = /MaximumNetworkInterfaces:\s*(\d+),\s*NetworkCardIndex:\s*(\d+)/g;
 
 /** Parses limits.go of aws/amazon-vpc-resource-controller-k8s, which gives no sizes. */
@@ -20,13 +23,28 @@ export function parseLimitsGo(source: string): Map<string, InstanceTypeLimits> {
     types.set(name, {
       interfaces: Number(card?.[1] ?? field("Interface")),
       addressesPerInterface: Number(field("IPv4PerInterface")),
-      vcpus: undefined,
-      memoryMiB: undefined,
       prefixes: field("Hypervisor") === "nitro" || field("IsBareMetal") === "true",
       trunking: field("IsTrunkingCompatible") === "true",
     });
   }
   if (types.size === 0) throw new Error("limits.go: found no instance types");
+  return types;
+}
+
+/** Parses nodeadm's instance-info.jsonl, which is the newest list but has only network figures. */
+export function parseInstanceInfo(source: string): Map<string, InstanceTypeLimits> {
+  const types = new Map<string, InstanceTypeLimits>();
+  for (const line of source.split("\n").filter((each) => each.trim())) {
+    const { instanceType: name, defaultMaxENIs, ipv4AddressesPerInterface } = JSON.parse(line);
+    if (!INSTANCE_TYPE_NAME.test(name) || !(defaultMaxENIs > 0 && ipv4AddressesPerInterface > 0)) {
+      throw new Error(`instance-info.jsonl: cannot read ${line}`);
+    }
+    types.set(name, {
+      interfaces: defaultMaxENIs,
+      addressesPerInterface: ipv4AddressesPerInterface,
+      prefixes: !RETIRED_XEN_TYPE.test(name),
+    });
+  }
   return types;
 }
 

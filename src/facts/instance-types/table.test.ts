@@ -30,6 +30,11 @@ test("looks up whole names only", () => {
     prefixes: true,
     trunking: true,
   });
+  expect(instanceTypeLimits("m9g.large")).toEqual({
+    interfaces: 3,
+    addressesPerInterface: 20,
+    prefixes: true,
+  });
   expect(instanceTypeLimits("t3.medium").trunking).toBe(false);
   for (const name of ["", "5.large", "m5.larg", "m5.large 3", "constructor"]) {
     expect(instanceTypeLimits(name)).toBeUndefined();
@@ -39,20 +44,27 @@ test("looks up whole names only", () => {
 test("the refresh script joins limits.go with sizes, counting only the default card", () => {
   const directory = mkdtempSync(join(tmpdir(), "instance-types-"));
   onTestFinished(() => rmSync(directory, { recursive: true }));
-  const [limits, sizes, out] = ["limits.go", "sizes.json", "out.ts"].map((name) =>
-    join(directory, name),
+  const [limits, info, sizes, out] = ["limits.go", "info.jsonl", "sizes.json", "out.ts"].map(
+    (name) => join(directory, name),
   );
   writeFileSync(limits, LIMITS_GO);
+  const infoOf = (instanceType) =>
+    JSON.stringify({ instanceType, defaultMaxENIs: 3, ipv4AddressesPerInterface: 20 });
+  writeFileSync(info, `${infoOf("z2.new")}\n${infoOf("y1.old")}\n`);
   const InstanceTypes = [
     { InstanceType: "z1.cards", VCpuInfo: { DefaultVCpus: 4 }, MemoryInfo: { SizeInMiB: 512 } },
   ];
   writeFileSync(sizes, JSON.stringify({ InstanceTypes }));
   const script = ["--import=tsx", "scripts/refresh-instance-types.ts"];
-  execFileSync(process.execPath, [...script, "--limits", limits, "--sizes", sizes, "--out", out], {
-    stdio: "pipe",
-  });
+  execFileSync(
+    process.execPath,
+    [...script, "--limits", limits, "--info", info, "--sizes", sizes, "--out", out],
+    {
+      stdio: "pipe",
+    },
+  );
   expect(readFileSync(out, "utf8")).toContain(
-    "`\ny1.old 8 50 - - -\nz1.cards 2 50 4 512 pt\nz1.metal 15 50 - - pt\n`",
+    "`\ny1.old 8 50 - - -\nz1.cards 2 50 4 512 pt\nz1.metal 15 50 - - pt\nz2.new 3 20 - - p?\n`",
   );
 });
 

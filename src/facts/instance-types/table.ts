@@ -1,3 +1,4 @@
+import { INSTANCE_TYPE_NAME } from "./name.ts";
 import { ROWS } from "./table.generated.ts";
 
 export interface InstanceTypeLimits {
@@ -5,22 +6,18 @@ export interface InstanceTypeLimits {
   interfaces: number;
   addressesPerInterface: number;
   /** Absent where the table's sources give no size. */
-  vcpus: number | undefined;
-  memoryMiB: number | undefined;
+  vcpus?: number;
+  memoryMiB?: number;
   /** Whether interfaces can hold /28 prefixes: Nitro and bare-metal types. */
   prefixes: boolean;
-  /** Whether it can attach a trunk interface, which security groups for pods need. */
-  trunking: boolean;
+  /** Whether it can attach a trunk interface, which security groups for pods need. Absent if not known. */
+  trunking?: boolean;
 }
 
 /** All that pod limits and reservations depend on. */
-export interface InstanceType extends Omit<InstanceTypeLimits, "trunking"> {
+export interface InstanceType extends InstanceTypeLimits {
   name: string;
-  vcpus: number;
-  memoryMiB: number;
 }
-
-export const INSTANCE_TYPE_NAME = /^[a-z0-9-]{1,32}\.[a-z0-9-]{1,32}$/;
 
 /** Searches the table's text in place, so that importing it builds no objects. */
 export function instanceTypeLimits(name: string): InstanceTypeLimits | undefined {
@@ -34,19 +31,19 @@ export function instanceTypeLimits(name: string): InstanceTypeLimits | undefined
     vcpus: Number(vcpus) || undefined,
     memoryMiB: Number(memoryMiB) || undefined,
     prefixes: features.includes("p"),
-    trunking: features.includes("t"),
+    trunking: features.includes("?") ? undefined : features.includes("t"),
   };
 }
 
 export function builtInType(name: string): InstanceType | undefined {
   const limits = instanceTypeLimits(name);
-  if (!limits?.vcpus || !limits.memoryMiB) return undefined;
-  return { ...limits, name, vcpus: limits.vcpus, memoryMiB: limits.memoryMiB };
+  return limits && { ...limits, name };
 }
 
 /** The inverse of `instanceTypeLimits`, for the script that writes the table. */
 export function formatRow(name: string, limits: InstanceTypeLimits): string {
-  const features = `${limits.prefixes ? "p" : ""}${limits.trunking ? "t" : ""}` || "-";
+  const trunking = limits.trunking === undefined ? "?" : limits.trunking ? "t" : "";
+  const features = `${limits.prefixes ? "p" : ""}${trunking}` || "-";
   const { interfaces, addressesPerInterface, vcpus = "-", memoryMiB = "-" } = limits;
   return [name, interfaces, addressesPerInterface, vcpus, memoryMiB, features].join(" ");
 }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decodedBody, formatMultipart, newPart, parseMultipart } from "./mime.ts";
+import { bodyBytes, formatMultipart, newPart, parseMultipart } from "./mime.ts";
 
 const wrap = (boundary, body) =>
   `Content-Type: multipart/mixed;\n boundary=${boundary}\n\n--${boundary}\n${body}\n--${boundary}--\n`;
@@ -24,7 +24,7 @@ test("any bodies survive a round trip, even ones that hold our boundary", () => 
 test("reads nested parts, folded headers and base64", () => {
   const part = `content-type: Text/X-Shellscript\nContent-Transfer-Encoding: base64\n\n${btoa("#!/bin/sh")}`;
   const parts = parseMultipart(wrap("a", wrap("b", part)));
-  expect(parts.map((leaf) => [leaf.type, decodedBody(leaf)])).toEqual([
+  expect(parts.map((leaf) => [leaf.type, bodyBytes(leaf).toString()])).toEqual([
     ["text/x-shellscript", "#!/bin/sh"],
   ]);
 });

@@ -1,63 +1,42 @@
-/** Settings to and from kubelet flags. */
+/** Writes settings as kubelet flags. */
 import type { StringMap } from "../../base/maps.ts";
-import { keyProblem, labelValueProblem } from "../../model/keys.ts";
-import { EFFECTS, formatTaint, type Taint } from "../../model/taints.ts";
-import { MAPS, type Settings } from "../group-settings.ts";
+import { formatTaint } from "../../model/taints.ts";
+import { FIELDS, TAINTS, type Field } from "./fields.ts";
+import { listSettings, taintsIn, type Settings } from "./settings.ts";
 
-export const TAINTS_FLAG = "--register-with-taints";
+export const TAINTS_FLAG = `--${TAINTS.flag}`;
 
-const FLAG = /--([a-z-]{1,40})(?:=|[ \t]+(?!-))\\?["']?([^\s"'\\]+)/g;
-const LITERAL = /^[\w./%+-]*$/;
+/** systemd splits flags at spaces and removes quotes, and a kubelet splits lists at commas. */
+const SAFE_IN_A_FLAG = /^[\w./:%+*-]*$/;
 
-export function kubeletFlags(settings: Settings): string[] {
-  const values = [
-    ["--max-pods", settings.max_pods],
-    ...MAPS.map(({ field, flag, sign }) => [`--${flag}`, formatPairs(settings[field], sign)]),
-    ["--node-labels", formatPairs(settings.labels, "=")],
-    [TAINTS_FLAG, settings.taints?.map(formatTaint).join(",")],
-  ];
-  return values.filter(([, value]) => value !== undefined).map((pair) => pair.join("="));
-}
-
-export function formatPairs(map: StringMap | undefined, sign: string): string | undefined {
+/** Whether the field has a flag, and its value in `settings` would arrive unchanged in it. */
+export function canBeFlag(field: Field, settings: Settings): boolean {
+  if (field.flag === undefined) return false;
   return (
-    map &&
-    Object.entries(map)
-      .map((entry) => entry.join(sign))
-      .join(",")
+    field.type.kind === "cpus" ||
+    listSettings({ [field.name]: settings[field.name] }).every(({ key = "", value }) =>
+      [key, value].flat().every((item) => SAFE_IN_A_FLAG.test(formatValue(item))),
+    )
   );
 }
 
-/** One layer for each flag in `text`. A value that a shell would work out at boot is left out. */
-export function readFlags(text: string): Settings[] {
-  return [...text.matchAll(FLAG)].flatMap(([, name, value = ""]): Settings[] => {
-    const items = value.replaceAll("%%", "%").split(",");
-    const pairs = (sign: string): StringMap =>
-      literalMap(
-        Object.fromEntries(items.map((item) => [item.split(sign)[0], item.split(sign)[1]])),
-      );
-    if (name === "max-pods") return /^\d+$/.test(value) ? [{ max_pods: Number(value) }] : [];
-    if (name === "node-labels") return [{ labels: pairs("=") }];
-    if (`--${name}` === TAINTS_FLAG) return [{ taints: items.flatMap(readTaint) }];
-    const map = MAPS.find(({ flag }) => flag === name);
-    return map ? [{ [map.field]: pairs(map.sign) }] : [];
-  });
-}
-
-/** `KEY[=VALUE]:EFFECT`, if a kubelet would accept it. */
-export function readTaint(text: string): Taint[] {
-  const [, key = "", value = "", spelling] = /^([^=:]+)(?:=([^:]*))?:(\w+)$/.exec(text) ?? [];
-  const effect = EFFECTS.find((name) => name === spelling);
-  return effect && !keyProblem(key) && !labelValueProblem(value) ? [{ key, value, effect }] : [];
-}
-
-/** The entries of a map from foreign user data that are plain enough to write out again. */
-export function literalMap(map: unknown): StringMap {
-  const entries = Object.entries(typeof map === "object" && map !== null ? map : {});
-  return Object.fromEntries(
-    entries
-      .filter(([, value]) => typeof value === "string" || typeof value === "number")
-      .map(([key, value]) => [key, String(value)] as const)
-      .filter((entry) => entry.every((word) => LITERAL.test(word))),
+/** One flag for each field in `settings`, all of which must pass `canBeFlag`. */
+export function kubeletFlags(settings: Settings): string[] {
+  return FIELDS.filter(({ name }) => settings[name] !== undefined).map(
+    (field) => `--${field.flag}=${flagValue(field, settings)}`,
   );
+}
+
+export function flagValue(field: Field, settings: Settings): string {
+  const { name, type } = field;
+  if (field === TAINTS) return taintsIn(settings).map(formatTaint).join(",");
+  if (type.kind !== "map") return formatValue(settings[name]);
+  return Object.entries((settings[name] ?? {}) as StringMap)
+    .map((entry) => entry.join(type.sign ?? "="))
+    .join(",");
+}
+
+export function formatValue(value: unknown): string {
+  if (Array.isArray(value)) return value.map(formatValue).join(",");
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
 }

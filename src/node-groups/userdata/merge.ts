@@ -1,54 +1,99 @@
 /** The rules for adding our settings to user data that the user already has. */
-import { OS_NAMES, type Os } from "../defaults.ts";
-import type { NodeGroup } from "../schema.ts";
-import { flatten, type Settings } from "../group-settings.ts";
-import { isOurs, type Inspection, type UserData } from "./inspect.ts";
+import { RESERVABLE, settingsDeciding } from "../allocatable.ts";
+import type { Boot } from "../boot/boot.ts";
+import { checkDelivery } from "../boot/delivery.ts";
+import { isError, type Finding, type FindingCode } from "../boot/findings.ts";
+import { SIGNATURE } from "../boot/own-scripts.ts";
+import { describeOrigin, type Origin } from "../boot/source.ts";
+import type { UserData } from "../boot/user-data.ts";
+import {
+  listSettings,
+  nameOf,
+  typeOf,
+  valueIn,
+  type Setting,
+  type Settings,
+} from "../kubelet/settings.ts";
+import { sameValue } from "../kubelet/value-types.ts";
 
-const AFFECTS_ALLOCATABLE = /^(max_pods|kube_reserved|system_reserved|eviction_hard)/;
+/** Our own parts can mend these, so they are judged only in the result. */
+const MENDABLE: readonly FindingCode[] = ["no-cluster", "eks-max-pods", "overridden"];
 
-/** Drops what an earlier run wrote, so that merging twice is the same as merging once. */
-export function withoutOurParts({ parts, toml }: UserData): UserData {
-  return { parts: parts.filter((part) => !isOurs(part)), toml };
+/**
+ * Drops what an earlier run wrote, so that merging twice is the same as merging once. Faults of
+ * form go too, since the document is written anew.
+ */
+export function withoutOurParts({ parts, isMultipart, toml }: UserData): UserData {
+  const foreign = parts.filter(({ body }) => !body.split("\n", 2)[1]?.startsWith(SIGNATURE));
+  return { parts: foreign, isMultipart, toml };
 }
 
-/** What `data` holds that is meant for another OS, as a phrase. It quotes nothing from `data`. */
-export function otherOsFormat(os: Os, data: UserData, found: Inspection): string | undefined {
-  if (os === "bottlerocket") {
-    return data.parts.length > 0 ? "is Amazon Linux's MIME, script or NodeConfig" : undefined;
-  }
-  if (Object.keys(data.toml ?? {}).length > 0) {
-    return data.toml?.settings ? "is Bottlerocket's TOML" : 'is a script with no "#!" line';
-  }
-  if (os === "al2") return found.hasNodeConfig ? "has an AL2023 NodeConfig" : undefined;
-  const traces = [
-    ...(found.bootstrapCalls > 0 ? ["calls AL2's bootstrap.sh"] : []),
-    ...(found.al2Variables.length > 0 ? [`sets AL2's ${found.al2Variables.join(" and ")}`] : []),
+export function checkMergeable({ findings }: Boot): void {
+  const faults = findings.filter((finding) => isError(finding) && !MENDABLE.includes(finding.code));
+  if (faults.length > 0)
+    throw new Error(
+      ["the user data to merge into has faults:", ...faults.map(describe)].join("\n  "),
+    );
+}
+
+/**
+ * Reads our own output back. It throws if a node would not get `wanted`, and gives warnings
+ * otherwise. `place` turns a place in the output into one in the merged file.
+ */
+export function checkOutput(
+  boot: Boot,
+  wanted: readonly Setting[],
+  place: (origin?: Origin) => Origin | undefined,
+): string[] {
+  const findings = boot.findings.map((finding) => ({ ...finding, origin: place(finding.origin) }));
+  const deliveries = checkDelivery(boot, wanted).map((each) => ({
+    ...each,
+    where: describeOrigin(place(each.origin) ?? {}),
+  }));
+  const faults = [
+    ...findings.filter(isError).map(describe),
+    ...deliveries
+      .filter(({ result }) => result === "overridden" || result === "missing")
+      .map(
+        ({ setting, where }) =>
+          `${nameOf(setting)} would be overridden by ${where}. Remove it there.`,
+      ),
   ];
-  return traces.join(" and ") || undefined;
+  if (faults.length > 0)
+    throw new Error(["a node would not get the group's settings:", ...faults].join("\n  "));
+
+  const unsure = deliveries.filter(({ result }) => result === "cannot-tell");
+  const names = unsure.map(({ setting }) => nameOf(setting)).join(", ");
+  return [
+    ...findings.filter(({ code }) => code !== "overridden").map(describe),
+    ...(unsure[0]
+      ? [
+          `cannot tell whether ${names} will hold: that depends on what ${unsure[0].where} does at boot`,
+        ]
+      : []),
+  ];
 }
 
-export function checkMergeable({ os, kind }: NodeGroup, data: UserData, found: Inspection): void {
-  const refuse = (reason: string): never => {
-    throw new Error(`the user data to merge into ${reason}`);
-  };
-  const format = otherOsFormat(os, data, found);
-  if (format) refuse(`${format}, which does not work on ${OS_NAMES[os]}`);
-  if (found.callsNodeadm)
-    refuse("runs `nodeadm init`, which the AMI does itself; remove that call");
-  if (kind === "managed" && found.bootstrapCalls > 0) {
-    refuse("calls bootstrap.sh, and so does EKS; remove that call, or set kind: custom_ami");
-  }
-  if (found.bootstrapCalls > 1) refuse("calls bootstrap.sh more than once; keep one call");
-}
-
-export function mergeWarnings(inherited: Settings, requested: Settings, final: Settings): string[] {
-  const [asked, written] = [flatten(requested), flatten(final)];
-  return [...flatten(inherited)].flatMap(([name, value]) => {
-    if ((written.get(name) ?? value) !== value) {
-      return `${name} is now ${JSON.stringify(written.get(name))}, in place of the merged user data's value`;
+export function mergeWarnings(
+  inherited: Settings,
+  requested: Settings,
+  written: Settings,
+): string[] {
+  const visible = [...RESERVABLE, "pods" as const].flatMap(settingsDeciding);
+  return listSettings(inherited).flatMap((setting) => {
+    const value = valueIn(written, setting) ?? setting.value;
+    if (!sameValue(typeOf(setting), value, setting.value)) {
+      return `${nameOf(setting)} is now ${JSON.stringify(value)}, in place of the merged user data's value`;
     }
-    return AFFECTS_ALLOCATABLE.test(name) && !asked.has(name)
-      ? `${name} comes from the merged user data; add it to the group, or verify will expect the default`
+    const isVisible = visible.some(
+      ({ field, key }) => field === setting.field && key === setting.key,
+    );
+    return isVisible && valueIn(requested, setting) === undefined
+      ? `${nameOf(setting)} comes from the merged user data; add it to the group, or verify will expect the default`
       : [];
   });
+}
+
+function describe({ origin, message, fix }: Finding): string {
+  return `${origin ? `${describeOrigin(origin)}: ` : ""}${message} ${fix}`;
 }

@@ -1,43 +1,45 @@
 /** User data for Amazon Linux 2023. */
-import { stringify } from "yaml";
-import { formatTaint } from "../../model/taints.ts";
-import type { Cluster } from "../cluster.ts";
-import { MAPS, overlay, type Settings } from "../group-settings.ts";
-import { assignLists, shellScript } from "./shell-text.ts";
-import { kubeletFlags, TAINTS_FLAG } from "../kubelet/flags.ts";
-import { SIGNATURE } from "./inspect.ts";
+import { formatTaint, taintId } from "../../model/taints.ts";
+import { DROP_IN_DIRECTORY } from "../boot/amazon-linux.ts";
+import type { Ledger } from "../boot/ledger.ts";
 import { newPart, NODE_CONFIG_TYPE, type Part } from "../boot/mime.ts";
+import { API_VERSION } from "../boot/node-config.ts";
+import { FUNCTIONS, SIGNATURE } from "../boot/own-scripts.ts";
+import type { Cluster } from "../cluster.ts";
+import { canBeFlag, kubeletFlags, TAINTS_FLAG } from "../kubelet/flags.ts";
+import { only, overlay, toKubeletConfig, type Settings } from "../kubelet/settings.ts";
+import { assignLists, shellScript } from "./shell-text.ts";
 import { readTagsAtBoot, TAGS_FAILED_TAINT, type TagRules } from "./tags-at-boot.ts";
+import { formatYaml } from "./yaml-text.ts";
 
-const API_VERSION = "node.eks.aws/v1alpha1";
+/** EKS adds a maxPods field of its own, and a flag beats it whichever part comes last. */
+const ALWAYS_FLAGS = ["maxPods", "labels", "taints"];
 
 export interface NodeadmInput {
   settings: Settings;
   cluster: Cluster | undefined;
   /** Present when the node reads its tags at boot. */
   tagRules: TagRules | undefined;
-  /** What earlier parts pass as flags, which only a later flag can beat. */
-  earlierFlags: Settings;
+  /** What the other parts set. Only a flag can beat their flags and drop-ins. */
+  inherited: Ledger;
 }
 
 export function nodeadmParts(input: NodeadmInput): Part[] {
   const { settings, tagRules } = input;
   if (!tagRules) return [nodeConfig(input)];
   // The script's flag replaces this one, so a node on which it has no effect takes no pods.
-  const held = overlay(settings, { taints: [TAGS_FAILED_TAINT] });
+  const held = overlay(settings, { taints: { [taintId(TAGS_FAILED_TAINT)]: "" } });
   return [nodeConfig({ ...input, settings: held }), tagsScript(settings, tagRules)];
 }
 
-function nodeConfig({ settings, cluster, earlierFlags }: NodeadmInput): Part {
-  // EKS adds a maxPods field of its own, and a flag beats it whichever part comes last.
-  const { max_pods, labels, taints } = settings;
-  const flagged: Settings = { max_pods, labels, taints };
-  const config: Record<string, unknown> = max_pods === undefined ? {} : { maxPods: max_pods };
-  for (const map of MAPS) {
-    if (!settings[map.field]) continue;
-    config[map.config] = settings[map.field];
-    if (earlierFlags[map.field]) flagged[map.field] = settings[map.field];
-  }
+function nodeConfig({ settings, cluster, inherited }: NodeadmInput): Part {
+  const flagged = only(
+    settings,
+    ({ field }) =>
+      ALWAYS_FLAGS.includes(field.name) ||
+      (canBeFlag(field, settings) &&
+        (inherited.uses("flag", field) || inherited.uses("drop-in", field))),
+  );
   const spec = {
     cluster: cluster && {
       name: cluster.name,
@@ -45,13 +47,13 @@ function nodeConfig({ settings, cluster, earlierFlags }: NodeadmInput): Part {
       certificateAuthority: cluster.certificateAuthority,
       cidr: cluster.serviceCidr,
     },
-    kubelet: { config, flags: kubeletFlags(flagged) },
+    kubelet: {
+      config: toKubeletConfig(settings),
+      flags: kubeletFlags(flagged),
+      maxPodsExpression: settings.maxPodsExpression,
+    },
   };
-  // nodeadm reads YAML 1.1, in which a bare `yes` or `1e3` is not a string.
-  const yaml = stringify(
-    { apiVersion: API_VERSION, kind: "NodeConfig", spec },
-    { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false },
-  );
+  const yaml = formatYaml({ apiVersion: API_VERSION, kind: "NodeConfig", spec });
   return newPart(NODE_CONFIG_TYPE, `---\n${SIGNATURE}.\n${yaml}`);
 }
 
@@ -66,9 +68,9 @@ ${readTagsAtBoot(rules)}
 # Only the last taints flag counts, so this one repeats those of EKS and of other parts.
 earlier=$(grep -osE -- '${TAINTS_FLAG}=[^ "]*' /etc/eks/kubelet/environment |
   sed 's/^[^=]*=//; s|${formatTaint(TAGS_FAILED_TAINT)}||') || true
-taints=$(join_taints "$earlier" "$taints")
+taints=$(${FUNCTIONS.joinTaints} "$earlier" "$taints")
 
-mkdir -p /etc/eks/nodeadm.d
+mkdir -p ${DROP_IN_DIRECTORY}
 cat >/etc/eks/eks-node-labeler.yaml <<END
 apiVersion: ${API_VERSION}
 kind: NodeConfig
@@ -76,6 +78,6 @@ spec:
   kubelet:
     flags: ["--node-labels=$labels", "${TAINTS_FLAG}=$taints"]
 END
-mv /etc/eks/eks-node-labeler.yaml /etc/eks/nodeadm.d/`,
+mv /etc/eks/eks-node-labeler.yaml ${DROP_IN_DIRECTORY}`,
   );
 }

@@ -1,9 +1,10 @@
 /** What the shell scripts for both versions of Amazon Linux share. They must run on bash 4.2. */
-import { formatTaint } from "../../model/taints.ts";
-import type { Settings } from "../group-settings.ts";
-import { formatPairs } from "../kubelet/flags.ts";
-import { SIGNATURE } from "./inspect.ts";
 import { newPart, SHELL_TYPE, type Part } from "../boot/mime.ts";
+import { FUNCTIONS, SIGNATURE } from "../boot/own-scripts.ts";
+import { shellQuote } from "../boot/shell/quote.ts";
+import { LABELS, TAINTS } from "../kubelet/fields.ts";
+import { flagValue } from "../kubelet/flags.ts";
+import type { Settings } from "../kubelet/settings.ts";
 
 export type Position = "first" | "last";
 
@@ -17,20 +18,16 @@ export function shellScript(position: Position, body: string): Part {
   );
 }
 
-export function shellQuote(text: string): string {
-  return `'${text.replaceAll("'", String.raw`'\''`)}'`;
-}
-
 /** Sets `labels` and `taints` to comma-separated lists in the kubelet's notation. */
-export function assignLists({ labels, taints = [] }: Settings): string {
+export function assignLists(settings: Settings): string {
   return [
-    `labels=${shellQuote(formatPairs(labels, "=") ?? "")}`,
-    `taints=${shellQuote(taints.map(formatTaint).join(","))}`,
+    `labels=${shellQuote(flagValue(LABELS, settings))}`,
+    `taints=${shellQuote(flagValue(TAINTS, settings))}`,
   ].join("\n");
 }
 
 /** The API server refuses a node that repeats a taint's key and effect. */
 export const JOIN_TAINTS_FUNCTION = String.raw`# Joins lists of taints, keeping the last of each key and effect.
-join_taints() {
+${FUNCTIONS.joinTaints}() {
   printf '%s\n' "$@" | tr , '\n' | tac | awk -F '[=:]' 'NF && !seen[$1 ":" $NF]++' | tac | paste -sd , -
 }`;

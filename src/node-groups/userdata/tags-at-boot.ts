@@ -1,7 +1,9 @@
 /** The shell with which a node reads its own list tags, by the rules that the controller follows. */
 import { kubeletMaySetLabel } from "../../model/keys.ts";
 import { formatTaint, type Taint } from "../../model/taints.ts";
-import { JOIN_TAINTS_FUNCTION, shellQuote } from "./shell-text.ts";
+import { FUNCTIONS } from "../boot/own-scripts.ts";
+import { shellQuote } from "../boot/shell/quote.ts";
+import { JOIN_TAINTS_FUNCTION } from "./shell-text.ts";
 
 /** What the config says about the keys that tags may set. */
 export interface TagRules {
@@ -30,9 +32,9 @@ fetch_entries() {
     jq -rs '.[0].Reservations[0].Instances[0].Tags | if length == 0 then error("no tags yet") else . end
       | sort_by(.Key)[] | (.Key | ascii_downcase | capture("^ *aws[.]eks[.]node/+(?<kind>label|taint)s? *$").kind) as $kind
       | .Value | explode | map(if . < 32 then 32 else . end) | implode | split(",")[] | "\($kind) \(.)"'
-}
+}`;
 
-# Tags can lag a launch, so an answer with no list tag is believed only at the fifth try.
+const WAIT = String.raw`# Tags can lag a launch, so an answer with no list tag is believed only at the fifth try.
 known=false delay=1
 for attempt in 1 2 3 4 5 6 7 8; do
   if entries=$(fetch_entries) && [[ -n $entries || $attempt -ge 5 ]]; then
@@ -101,7 +103,7 @@ done <<<"$entries"
 # The group's own labels and taints come last, and so win.
 labels=$tag_labels@{labels:+,$labels}
 labels=@{labels#,}
-taints=$(join_taints "$tag_taints" "$taints")
+taints=$(${FUNCTIONS.joinTaints} "$tag_taints" "$taints")
 unset LC_ALL`;
 
 /** Adds the tags' entries to the shell variables `labels` and `taints`. It never stops the boot. */
@@ -120,7 +122,7 @@ export function readTagsAtBoot({ allow, reservedLabels, gateTaint }: TagRules): 
     shell(FETCH),
     [...tests, shell(VALIDATE)].join("\n"),
     JOIN_TAINTS_FUNCTION,
-    shell(APPLY),
+    `${FUNCTIONS.addTags}() {\n${shell(WAIT)}\n\n${shell(APPLY)}\n}\n${FUNCTIONS.addTags}`,
   ].join("\n\n");
 }
 

@@ -1,33 +1,36 @@
 /** What a node should show, worked out from its own capacity and its group's settings. */
-import { own, type StringMap } from "../../base/maps.ts";
+import { own } from "../../base/maps.ts";
 import type { InstanceType } from "../../facts/instance-types/table.ts";
-import { INSTANCE_TYPE_LABEL } from "../../model/keys.ts";
 import type { KubeNode } from "../../model/node.ts";
-import { formatTaint, taintId } from "../../model/taints.ts";
-import { RESERVABLE, withheld, withOsDefaults } from "../allocatable.ts";
-import { OS_NAMES, type Os } from "../defaults.ts";
+import { taintId } from "../../model/taints.ts";
+import { podLimit, RESERVABLE, withheld, type Reservable } from "../allocatable.ts";
+import { defaultReservedMemory, OS_NAMES, type Os } from "../defaults.ts";
+import { completeSettings, settingsOnHost } from "../group-settings.ts";
+import { LABELS, TAINTS } from "../kubelet/fields.ts";
+import { listSettings, overlay, type Settings } from "../kubelet/settings.ts";
 import { addressablePods, managedPods, type Networking } from "../max-pods.ts";
-import { formatQuantity, parseQuantity } from "../quantity.ts";
+import { formatQuantity } from "../quantity.ts";
 import type { NodeGroup } from "../schema.ts";
-import { completeSettings, type Settings } from "../group-settings.ts";
 import { TAGS_FAILED_TAINT } from "../userdata/tags-at-boot.ts";
-
-export interface Check {
-  /** `pods`, `cpu`, `memory`, `ephemeral-storage`, `os`, `label KEY` or `taint KEY:EFFECT`. */
-  name: string;
-  /** `null` where nothing is expected: any number of pods, or no such taint. */
-  expected: string | null;
-  /** `null` where the node shows nothing. */
-  actual: string | null;
-  ok: boolean;
-}
+import type { Check, Subject } from "./checks.ts";
+import {
+  amountsOf,
+  instanceTypeOf,
+  memoryWarnings,
+  podsOf,
+  systemOf,
+  vcpusOf,
+} from "./node-facts.ts";
 
 export interface Judgement {
   os: Os;
+  /** The name of an OS that is not modelled. Such a node gets no checks. */
+  unmodelled?: string;
   checks: Check[];
   /** Whether pods and every reservation are what the AMI gives with no user data. */
   runsDefaults: boolean;
   notes: string[];
+  warnings: string[];
 }
 
 /** What all of a group's nodes are judged by. */
@@ -39,16 +42,30 @@ export interface Standard {
   types: ReadonlyMap<string, InstanceType>;
 }
 
+/** The limit that a node gets when its config sets none. With no `pods`, the AMI decides. */
+interface DefaultLimit {
+  pods?: number;
+  isUnknown?: boolean;
+  why?: string;
+}
+
 /** EKS looks at how the VPC CNI is set up when it picks a managed group's limit. */
 const CNI_MODES: readonly (Networking & { phrase: string })[] = [
   { phrase: "" },
   { prefixDelegation: true, phrase: " with prefix delegation" },
   { customNetworking: true, phrase: " with custom networking" },
+  {
+    prefixDelegation: true,
+    customNetworking: true,
+    phrase: " with prefix delegation and custom networking",
+  },
+  { ipv6: true, phrase: " with IPv6" },
 ];
 
-export function instanceTypeOf({ metadata: { labels } }: KubeNode): string | undefined {
-  return labels?.[INSTANCE_TYPE_LABEL] ?? labels?.["beta.kubernetes.io/instance-type"];
-}
+const UNKNOWN_LIMIT: DefaultLimit = {
+  isUnknown: true,
+  why: "Pods are not checked: set max_pods, or list every one of the instance_types.",
+};
 
 export function standardFor(
   group: NodeGroup,
@@ -68,66 +85,90 @@ export function standardFor(
 
 export function judge(standard: Standard, node: KubeNode): Judgement {
   const { group, settings, types, groupTypes } = standard;
-  const { capacity = {}, allocatable = {}, nodeInfo } = node.status ?? {};
-  const typeName = instanceTypeOf(node) ?? (groupTypes.length === 1 ? groupTypes[0]?.name : "");
-  const type = types.get(typeName ?? "");
-  const os = osOf(nodeInfo?.osImage) ?? group.os;
-  const pods = parseQuantity("pods", allocatable.pods ?? capacity.pods ?? "");
-  const byDefault = defaultPods(standard, type, pods);
-  const vcpus = Math.ceil((parseQuantity("cpu", capacity.cpu ?? "") ?? 0) / 1000);
-  // Amazon Linux reserves for the type's addresses, whatever limit the kubelet ends up with.
-  const reservedFor = type && os !== "bottlerocket" ? addressablePods(type) : (pods ?? 0);
+  const { os = group.os, unmodelled } = systemOf(node);
+  if (unmodelled)
+    return { os, unmodelled, checks: [], runsDefaults: false, notes: [], warnings: [] };
 
-  const resources = (asked: Settings): Check[] => {
-    const effective = withOsDefaults(asked, os, vcpus, reservedFor);
-    return [
-      podsCheck(asked.max_pods ?? byDefault.pods, pods),
-      ...RESERVABLE.map((resource) => {
-        const total = parseQuantity(resource, capacity[resource] ?? "");
-        const hugePages = resource === "memory" ? hugePageBytes(capacity) : 0;
-        const left = total && Math.max(0, total - withheld(resource, total, effective) - hugePages);
-        return amountCheck(resource, left, parseQuantity(resource, allocatable[resource] ?? ""));
-      }),
-    ];
-  };
-
-  const notes = settings.max_pods === undefined && byDefault.why ? [byDefault.why] : [];
-  if (!type && os !== "bottlerocket" && settings.kube_reserved?.memory === undefined) {
+  const type = types.get(
+    instanceTypeOf(node) ?? (groupTypes.length === 1 ? groupTypes[0]?.name : "") ?? "",
+  );
+  const [pods, vcpus] = [podsOf(node), vcpusOf(node)];
+  const byDefault = defaultLimit(standard, type, pods);
+  const notes = settings.maxPods === undefined && byDefault.why ? [byDefault.why] : [];
+  const guessesMemory =
+    !type && os !== "bottlerocket" && settings.kubeReserved?.memory === undefined;
+  if (guessesMemory) {
     notes.push(
       "The instance type is not known, so default reserved memory is taken from the node's pod limit.",
     );
   }
-  const osCheck = { name: "os", expected: OS_NAMES[group.os], actual: OS_NAMES[os], ok: false };
+
+  const amounts = (asked: Settings): Check[] => {
+    const imposedPods = byDefault.isUnknown ? pods : byDefault.pods;
+    const onHost = settingsOnHost(group, asked, { os, type, vcpus, imposedPods });
+    const guess = type ? {} : { kubeReserved: { memory: defaultReservedMemory(pods ?? 0) } };
+    const effective = overlay(guess, onHost);
+    const limit =
+      byDefault.isUnknown && asked.maxPods === undefined ? undefined : podLimit(effective, vcpus);
+    return [
+      {
+        ...amountCheck("pods", limit, pods),
+        ...(limit === undefined && { ok: pods !== undefined }),
+      },
+      ...RESERVABLE.map((resource) => {
+        const { capacity, allocatable, hugePages } = amountsOf(node, resource);
+        const left =
+          capacity && Math.max(0, capacity - withheld(resource, capacity, effective) - hugePages);
+        return amountCheck(resource, left, allocatable);
+      }),
+    ];
+  };
+
+  const osCheck: Check = {
+    subject: { kind: "os" },
+    expected: OS_NAMES[group.os],
+    actual: OS_NAMES[os],
+    ok: false,
+  };
   return {
     os,
     checks: [
       ...(os === group.os ? [] : [osCheck]),
-      ...resources(settings),
+      ...amounts(settings),
       ...keyChecks(settings, node),
     ],
-    runsDefaults: resources({}).every(({ ok }) => ok),
+    runsDefaults: amounts({}).every(({ ok }) => ok),
     notes,
+    warnings: memoryWarnings(node),
   };
 }
 
-/** The limit of a node whose user data sets none, where that can be known. */
-function defaultPods(
-  { group, groupTypes }: Standard,
+function defaultLimit(
+  { group, settings, groupTypes }: Standard,
   type: InstanceType | undefined,
   actual: number | undefined,
-): { pods?: number; why?: string } {
-  const unknown = {
-    why: "Pods are not checked: set max_pods, or list every one of the instance_types.",
-  };
-  if (group.kind !== "managed") return type ? { pods: addressablePods(type) } : unknown;
+): DefaultLimit {
+  if (group.kind !== "managed") {
+    if (!type) return UNKNOWN_LIMIT;
+    // Karpenter's RESERVED_ENIS keeps interfaces from pods, as custom networking needs.
+    const reduced = addressablePods(type, { customNetworking: true });
+    return group.kind === "karpenter" && actual === reduced && !settings.maxPodsExpression
+      ? { pods: reduced, why: `Karpenter gives ${reduced} pods when it reserves one interface.` }
+      : {};
+  }
   const [first] = groupTypes;
-  if (!first) return unknown;
+  if (!first) return UNKNOWN_LIMIT;
   const matching = CNI_MODES.find((mode) => managedPods(groupTypes, mode) === actual);
+  if (!matching && type && actual === addressablePods(type)) {
+    return {
+      why: `The limit is the AMI's own, as when the launch template names an AMI, and not EKS's.`,
+    };
+  }
   // A type that we do not know of may be the one that sets the limit.
   const complete = new Set(group.instance_types).size === groupTypes.length;
   const mode = matching ?? { phrase: "" };
   const pods = managedPods(groupTypes, mode);
-  if (!matching && !complete && (actual ?? 0) < pods) return unknown;
+  if (!matching && !complete && (actual ?? 0) < pods) return UNKNOWN_LIMIT;
   if (pods === addressablePods(type ?? first)) return { pods };
   const smallest = groupTypes.find((candidate) => managedPods([candidate], mode) === pods) ?? first;
   return {
@@ -136,50 +177,45 @@ function defaultPods(
   };
 }
 
-function podsCheck(expected: number | undefined, actual: number | undefined): Check {
-  const check = amountCheck("pods", expected, actual);
-  return expected === undefined ? { ...check, ok: actual !== undefined } : check;
-}
-
 function amountCheck(
-  name: string,
+  resource: Reservable | "pods",
   expected: number | undefined,
   actual: number | undefined,
 ): Check {
   const format = (amount: number | undefined): string | null =>
-    amount === undefined ? null : formatQuantity(name, amount);
+    amount === undefined ? null : formatQuantity(resource, amount);
   const ok = actual !== undefined && expected === actual;
-  return { name, expected: format(expected), actual: format(actual), ok };
+  return {
+    subject: { kind: "amount", resource },
+    expected: format(expected),
+    actual: format(actual),
+    ok,
+  };
 }
 
-function keyChecks({ labels = {}, taints = [] }: Settings, node: KubeNode): Check[] {
-  const check = (name: string, expected: string | null, actual: string | undefined): Check => ({
-    name,
+function keyChecks({ labels, taints }: Settings, { metadata, spec }: KubeNode): Check[] {
+  const present = new Map(spec?.taints?.map((taint) => [taintId(taint), taint.value ?? ""]));
+  const check = (
+    subject: Subject,
+    expected: string | null,
+    actual: string | null = null,
+  ): Check => ({
+    subject,
     expected,
-    actual: actual ?? null,
-    ok: expected === (actual ?? null),
+    actual,
+    ok: expected === actual,
   });
-  const present = new Map(node.spec?.taints?.map((taint) => [taintId(taint), taint.value ?? ""]));
-  const failed = formatTaint(TAGS_FAILED_TAINT);
+  const failed = { field: TAINTS, key: taintId(TAGS_FAILED_TAINT) };
   return [
-    ...Object.entries(labels).map(([key, value]) =>
-      check(`label ${key}`, value, own(node.metadata.labels ?? {}, key)),
+    ...listSettings({ labels, taints }).map(({ field, key = "", value }) =>
+      check(
+        { kind: "key", setting: { field, key } },
+        value as string,
+        field === LABELS ? own(metadata.labels ?? {}, key) : present.get(key),
+      ),
     ),
-    ...taints.map((taint) =>
-      check(`taint ${taintId(taint)}`, taint.value ?? "", present.get(taintId(taint))),
-    ),
-    ...(present.has(failed) ? [check(`taint ${failed}`, null, present.get(failed))] : []),
+    ...(present.has(failed.key)
+      ? [check({ kind: "tags-failed", setting: failed }, null, present.get(failed.key))]
+      : []),
   ];
-}
-
-function hugePageBytes(capacity: StringMap): number {
-  return Object.entries(capacity)
-    .filter(([name]) => name.startsWith("hugepages-"))
-    .reduce((sum, [, text]) => sum + (parseQuantity("memory", text) ?? 0), 0);
-}
-
-function osOf(image = ""): Os | undefined {
-  if (image.startsWith("Bottlerocket")) return "bottlerocket";
-  if (image.startsWith("Amazon Linux 2023")) return "al2023";
-  return /^Amazon Linux 2\b/.test(image) ? "al2" : undefined;
 }

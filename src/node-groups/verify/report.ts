@@ -3,10 +3,13 @@ import type { InstanceType } from "../../facts/instance-types/table.ts";
 import { NODE_GROUP_LABEL } from "../../model/keys.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { matchesSelector } from "../../model/selector.ts";
+import { requiredSettings } from "../group-settings.ts";
+import type { Setting } from "../kubelet/settings.ts";
 import type { NodeGroup } from "../schema.ts";
-import type { Settings } from "../group-settings.ts";
 import { causesFromNode, type Cause } from "./causes.ts";
-import { instanceTypeOf, judge, standardFor, type Judgement } from "./expectations.ts";
+import { checkName } from "./checks.ts";
+import { judge, standardFor, type Judgement } from "./expectations.ts";
+import { instanceTypeOf, newer } from "./node-facts.ts";
 
 const TEMPLATE_ID_LABEL = "eks.amazonaws.com/sourceLaunchTemplateId";
 export const TEMPLATE_VERSION_LABEL = "eks.amazonaws.com/sourceLaunchTemplateVersion";
@@ -23,11 +26,16 @@ export interface Batch extends Judgement {
 
 export interface GroupReport {
   group: NodeGroup;
-  settings: Settings;
-  status: "ok" | "differs" | "no-nodes";
+  /** The settings that the group's user data must deliver. */
+  required: Setting[];
+  status: "ok" | "differs" | "no-nodes" | "not-judged";
   /** Those that differ come first, and then the largest. */
   batches: Batch[];
   notes: string[];
+}
+
+export function hasFailed({ status }: GroupReport): boolean {
+  return status === "differs" || status === "no-nodes";
 }
 
 export function isMember({ selector }: NodeGroup, { metadata }: KubeNode): boolean {
@@ -46,34 +54,39 @@ export function reportOn(
   for (const node of nodes) {
     const judgement = judge(standard, node);
     const instanceType = instanceTypeOf(node);
-    const { labels = {}, name, creationTimestamp } = node.metadata;
+    const { labels = {}, name } = node.metadata;
     const launch = [NODE_GROUP_LABEL, TEMPLATE_ID_LABEL, TEMPLATE_VERSION_LABEL].map(
       (key) => labels[key],
     );
-    const key = JSON.stringify([instanceType, launch, judgement.checks]);
+    const results = judgement.checks.map((check) => [
+      checkName(check),
+      check.expected,
+      check.actual,
+    ]);
+    const key = JSON.stringify([instanceType, launch, judgement.unmodelled, results]);
     let batch = byKey.get(key);
     if (!batch) {
       const ok = judgement.checks.every((check) => check.ok);
-      const causes = ok ? [] : causesFromNode(group, judgement);
+      const causes = ok ? [] : causesFromNode(group, judgement, node);
       batch = { ...judgement, nodes: [], instanceType, sample: node, ok, causes };
       byKey.set(key, batch);
     }
     batch.nodes.push(name);
-    if ((creationTimestamp ?? "") > (batch.sample.metadata.creationTimestamp ?? "")) {
-      batch.sample = node;
-    }
+    batch.sample = newer(batch.sample, node);
   }
 
   const batches = [...byKey.values()].sort(
     (a, b) => Number(a.ok) - Number(b.ok) || b.nodes.length - a.nodes.length,
   );
-  const report = { group, settings: standard.settings, batches };
+  const listed = group.instance_types.flatMap((name) => types.get(name) ?? []);
+  const report = { group, required: requiredSettings(group, listed), batches };
   if (nodes.length === 0)
     return { ...report, status: "no-nodes", notes: [whyNoNodes(group, allNodes)] };
   const gated = nodes.filter(({ spec }) => spec?.taints?.some(({ key }) => key === gateTaint));
+  const verdict = batches.every(({ ok }) => ok) ? "ok" : "differs";
   return {
     ...report,
-    status: batches.every(({ ok }) => ok) ? "ok" : "differs",
+    status: batches.every(({ unmodelled }) => unmodelled) ? "not-judged" : verdict,
     notes:
       gated.length > 0
         ? [`Still gated: ${gated.length}. \`explain ${gated[0]?.metadata.name}\` says why.`]

@@ -10,6 +10,8 @@ locals {
   ami_type = coalesce(var.ami_type, local.os.ami_type)
   name     = coalesce(var.instance_name, lookup(var.tags, "Name", null), "${var.cluster_name}-${var.group.name}")
   tags     = merge(var.tags, { Name = local.name })
+
+  architecture = length(regexall("ARM", local.ami_type)) > 0 ? "arm64" : "x86_64"
 }
 
 resource "aws_launch_template" "this" {
@@ -36,7 +38,8 @@ resource "aws_launch_template" "this" {
     http_endpoint               = "enabled"
     http_tokens                 = "required"
     http_put_response_hop_limit = var.metadata_hop_limit
-    # These forbid "/" in tag keys, and EKS's own tags have it.
+    # Tags in metadata forbid "/" in tag keys, and EKS's own keys have one.
+    # https://github.com/terraform-aws-modules/terraform-aws-eks/issues/1785
     instance_metadata_tags = "disabled"
   }
 
@@ -59,6 +62,11 @@ resource "aws_launch_template" "this" {
     precondition {
       condition     = startswith(local.ami_type, local.os.ami_prefix)
       error_message = "ami_type ${local.ami_type} would ignore user data written for ${var.group.os}. Change the group's os, or ami_type."
+    }
+
+    precondition {
+      condition     = local.custom_ami || coalesce(var.group.architecture, local.architecture) == local.architecture
+      error_message = "ami_type ${local.ami_type} is for ${local.architecture}, and the group's instance types are not. Set ami_type to one for them."
     }
 
     precondition {

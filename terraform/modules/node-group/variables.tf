@@ -6,6 +6,7 @@ variable "group" {
     os                     = string
     kind                   = string
     instance_types         = list(string)
+    architecture           = optional(string)
     reserved_storage_bytes = number
     user_data_base64       = string
   })

@@ -212,3 +212,21 @@ run "refuses_a_self_managed_group" {
 
   expect_failures = [var.group]
 }
+
+run "refuses_arm_types_on_an_x86_ami" {
+  command = plan
+
+  variables {
+    group = {
+      name                   = "workers"
+      os                     = "al2023"
+      kind                   = "managed"
+      instance_types         = ["m7g.large"]
+      architecture           = "arm64"
+      reserved_storage_bytes = 0
+      user_data_base64       = "dXNlciBkYXRh"
+    }
+  }
+
+  expect_failures = [aws_launch_template.this]
+}

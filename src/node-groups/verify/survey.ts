@@ -1,0 +1,155 @@
+/** With no config: what each group's nodes run, and which of them differ from the rest of their group. */
+import { compareText } from "../../base/compare-text.ts";
+import { groupBy } from "../../base/group-by.ts";
+import type { InstanceType } from "../../facts/instance-types/table.ts";
+import { NODE_GROUP_LABEL } from "../../model/keys.ts";
+import type { KubeNode } from "../../model/node.ts";
+import { RESERVABLE, type Reservable } from "../allocatable.ts";
+import { OS_NAMES } from "../defaults.ts";
+import { NODE_POOL_LABEL, nodeGroupSchema } from "../schema.ts";
+import { judge, standardFor } from "./expectations.ts";
+import {
+  amountsOf,
+  instanceTypeOf,
+  memoryWarnings,
+  newer,
+  podsOf,
+  systemOf,
+} from "./node-facts.ts";
+
+/** The labels that name a node's group, each with the kind of group that it implies. */
+const GROUP_LABELS = [
+  [NODE_GROUP_LABEL, "managed"],
+  [NODE_POOL_LABEL, "karpenter"],
+  ["alpha.eksctl.io/nodegroup-name", "self_managed"],
+] as const;
+
+/** Nodes of one type that run alike. */
+export interface Profile {
+  nodes: string[];
+  instanceType: string | undefined;
+  os: string;
+  isModelled: boolean;
+  pods: number | undefined;
+  /** What pods cannot have of each resource. */
+  reserved: Partial<Record<Reservable, number>>;
+  runsDefaults: boolean;
+  /** How it differs from the rest of its group, if it does. */
+  difference?: string;
+  warnings: string[];
+  /** The newest node. */
+  sample: KubeNode;
+}
+
+export interface SurveyedGroup {
+  /** Absent for the nodes that no label puts in a group, which are not compared. */
+  name: string | undefined;
+  selector: string | undefined;
+  profiles: Profile[];
+}
+
+export function surveyNodes(
+  nodes: readonly KubeNode[],
+  types: ReadonlyMap<string, InstanceType>,
+): SurveyedGroup[] {
+  const labelOf = ({ metadata }: KubeNode) => GROUP_LABELS.find(([key]) => metadata.labels?.[key]);
+  const bySelector = groupBy(nodes, (node) => {
+    const [key] = labelOf(node) ?? [];
+    return key ? `${key}=${node.metadata.labels?.[key]}` : "";
+  });
+  const groups = [...bySelector].map(([selector, members]) => {
+    const [, kind = "self_managed"] = (members[0] && labelOf(members[0])) ?? [];
+    const standard = standardFor(nodeGroupSchema.parse({ name: "any", kind }), members, types);
+    const profiles = profilesOf(members, (node) => judge(standard, node).runsDefaults);
+    if (selector) markDifferences(profiles);
+    return { name: selector.split("=")[1], selector: selector || undefined, profiles };
+  });
+  return groups.sort(
+    (a, b) => Number(!a.name) - Number(!b.name) || compareText(a.name ?? "", b.name ?? ""),
+  );
+}
+
+/** The largest first, and of two equally large, the one with the newer node. */
+function profilesOf(
+  nodes: readonly KubeNode[],
+  runsDefaults: (node: KubeNode) => boolean,
+): Profile[] {
+  const byType = new Map<string, Profile[]>();
+  for (const node of nodes) {
+    const { os, unmodelled } = systemOf(node);
+    const shown = {
+      instanceType: instanceTypeOf(node),
+      os: unmodelled ?? (os ? OS_NAMES[os] : "not reported"),
+      pods: podsOf(node),
+    };
+    const key = JSON.stringify(shown);
+    const profiles = byType.get(key) ?? [];
+    const profile = profiles.find(({ sample }) =>
+      RESERVABLE.every((resource) => reservesAlike(sample, node, resource)),
+    );
+    if (profile) {
+      profile.nodes.push(node.metadata.name);
+      profile.sample = newer(profile.sample, node);
+      continue;
+    }
+    const isModelled = os !== undefined && shown.pods !== undefined;
+    byType.set(key, [
+      ...profiles,
+      {
+        ...shown,
+        nodes: [node.metadata.name],
+        isModelled,
+        reserved: Object.fromEntries(
+          RESERVABLE.map((resource) => [resource, reservedOn(node, resource)]),
+        ),
+        runsDefaults: isModelled && runsDefaults(node),
+        warnings: isModelled ? memoryWarnings(node) : [],
+        sample: node,
+      },
+    ]);
+  }
+  const created = ({ sample }: Profile): string => sample.metadata.creationTimestamp ?? "";
+  return [...byType.values()]
+    .flat()
+    .sort((a, b) => b.nodes.length - a.nodes.length || compareText(created(b), created(a)));
+}
+
+/** Reservations depend on the type, so other types are compared only in having any settings at all. */
+function markDifferences(profiles: readonly Profile[]): void {
+  const modelled = profiles.filter(({ isModelled }) => isModelled);
+  const size = (runsDefaults: boolean): number =>
+    modelled.reduce(
+      (sum, profile) => sum + (profile.runsDefaults === runsDefaults ? profile.nodes.length : 0),
+      0,
+    );
+  const mostHaveSettings = size(false) > size(true);
+  for (const profile of modelled) {
+    const usual =
+      modelled.find(({ instanceType }) => instanceType === profile.instanceType) ?? profile;
+    const differing = [
+      ...(usual.os === profile.os ? [] : ["OS"]),
+      ...(usual.pods === profile.pods ? [] : ["pods"]),
+      ...RESERVABLE.filter((resource) => !reservesAlike(usual.sample, profile.sample, resource)),
+    ];
+    if (differing.length > 0) profile.difference = `differs in ${differing.join(", ")}`;
+    else if (profile.runsDefaults && mostHaveSettings)
+      profile.difference = "differs: the rest have settings";
+  }
+}
+
+function reservedOn(node: KubeNode, resource: Reservable): number | undefined {
+  const { capacity, allocatable, hugePages } = amountsOf(node, resource);
+  return capacity === undefined || allocatable === undefined
+    ? undefined
+    : capacity - allocatable - hugePages;
+}
+
+/** A threshold can be a percentage, so nodes of slightly different capacity withhold different amounts. */
+function reservesAlike(a: KubeNode, b: KubeNode, resource: Reservable): boolean {
+  const gap = (of: (node: KubeNode) => number | undefined): number =>
+    Math.abs((of(a) ?? 0) - (of(b) ?? 0));
+  return (
+    gap((node) => reservedOn(node, resource)) <=
+    gap((node) => amountsOf(node, resource).capacity) / 2
+  );
+}
