@@ -18,10 +18,18 @@ export function saveSnapshot(
     ...manifest,
     metadata: { ...manifest.metadata, uid: randomUUID(), resourceVersion: "1", creationTimestamp },
   }));
-  const Reservations = machines.map(({ instance }) => ({ Instances: [instance] }));
+  const { aws } = rig.sandbox;
+  const described = {
+    Reservations: machines.map(({ instance }) => ({ Instances: [instance] })),
+    SpotInstanceRequests: [...aws.spotRequests.values()],
+    InstanceTypes: [...aws.instanceTypes.values()],
+    AutoScalingGroups: [...aws.groups.values()],
+    Volumes: [...aws.volumes.values()],
+    NetworkInterfaces: [...aws.networkInterfaces.values()],
+  };
   return {
     nodes: save("nodes", { apiVersion: "v1", kind: "List", items }),
-    instances: save("instances", { Reservations }),
+    instances: save("instances", described),
   };
 }
 
