@@ -22,7 +22,7 @@ export const fleetCommands: Workload = {
     );
     const settled = rig.machines.map((machine) => ({
       ...machine,
-      manifest: { ...machine.manifest, ...stored.get(machine.name) },
+      manifest: { ...machine.manifest, ...stored.get(machine.name) } as Machine["manifest"],
     }));
     const { nodes, instances } = saveSnapshot(rig, settled);
     const { name = "", instanceId = "" } = rig.machines.at(-1) ?? {};

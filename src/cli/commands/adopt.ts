@@ -20,7 +20,7 @@ import {
   count,
   paint,
   printable,
-  printJson,
+  streamJson,
   printLines,
   printNotice,
   section,
@@ -77,7 +77,7 @@ export async function adopt(names: readonly string[], options: AdoptOptions): Pr
   };
   const all = mine.nodes.filter(({ node }) => isWanted(node)).map(assess);
   const adoptions = all.filter(({ keys }) => keys.length > 0);
-  show(all, adoptions.length, options);
+  await show(all, adoptions.length, options);
   for (const name of names) {
     if (
       all.some(({ keys, differing, undeployed }) =>
@@ -105,7 +105,11 @@ function isCalled({ target, key }: ForeignKey, name: string): boolean {
   return key === name || (target === "taint" && splitTaintId(key).key === name);
 }
 
-function show(all: readonly Adoption[], adopting: number, { output }: OutputOptions): void {
+async function show(
+  all: readonly Adoption[],
+  adopting: number,
+  { output }: OutputOptions,
+): Promise<void> {
   if (output === "json") {
     const nodes = all
       .filter(
@@ -117,7 +121,7 @@ function show(all: readonly Adoption[], adopting: number, { output }: OutputOpti
         differing,
         undeployed,
       }));
-    return printJson({ nodes });
+    return streamJson({ nodes });
   }
   printLines([
     ...section("To adopt", rows(all.flatMap(({ keys }) => keys))),

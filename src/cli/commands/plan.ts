@@ -29,7 +29,7 @@ import { hasEdits } from "../output/diff.ts";
 import { isRoutine } from "../output/notes.ts";
 import { planAsJson } from "../output/plan-json.ts";
 import { renderPlan, skipsOf, type PlanReport } from "../output/plan.ts";
-import { printJson, printLines, printNotice } from "../output/terminal.ts";
+import { streamJson, printLines, printNotice } from "../output/terminal.ts";
 
 interface PlanOptions extends SourceOptions, OutputOptions {
   selector?: string;
@@ -58,7 +58,7 @@ export async function plan(options: PlanOptions): Promise<void> {
     : undefined;
   const report: PlanReport = { nodes, pins: fleet.pins, holds, workloads, now };
   if (options.output === "json")
-    printJson(await planAsJson(policy, report, nodes.length === fleet.nodes.length));
+    await streamJson(await planAsJson(policy, report, nodes.length === fleet.nodes.length));
   else printLines(renderPlan(report));
 
   if (fleet.isConfigLost && source !== undefined) throw new Error(LOST_CONFIG);

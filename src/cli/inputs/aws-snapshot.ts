@@ -1,10 +1,18 @@
 /** Stands in for AWS offline, with what the AWS CLI printed. */
 import * as z from "zod";
 import type { Lookups } from "../../facts/gather.ts";
-import { SOURCES } from "../../facts/sources/index.ts";
+import { ATTACHED_SOURCES, SOURCES } from "../../facts/sources/index.ts";
 import { instance } from "../../facts/sources/instance.ts";
 import type { RelatedSource, Source } from "../../facts/sources/source.ts";
-import { listOf, notOutputOf, readSnapshot, text, type SnapshotItem } from "./snapshot-file.ts";
+import { PackedMap } from "./packed-map.ts";
+import {
+  isRegularFile,
+  listOf,
+  notOutputOf,
+  readSnapshot,
+  text,
+  type SnapshotItem,
+} from "./snapshot-file.ts";
 
 const COMMAND = "aws ec2 describe-instances";
 
@@ -15,16 +23,44 @@ const element = item.extend({ Instances: listOf(item) });
 const bareElement = z.union([element, z.array(element)], "expected what describes an instance");
 const document = z.union([z.looseObject({}), z.tuple([])], "expected a map or a list of maps");
 
-/** Each item is kept as JSON, which takes far less memory, until it is looked up. */
-type Items = Map<string, string | object>;
+interface Items {
+  /** Each item is kept as JSON, which takes far less memory, until it is looked up. */
+  texts: PackedMap;
+  /** Nodes share a reading only if they get the same object. */
+  shared: Map<string, object>;
+}
 
-export async function readAwsSnapshot(paths: readonly string[]): Promise<Lookups> {
+/** Parses only what mentions the first instance that is looked up, until that is not enough. */
+export async function searchAwsSnapshot(paths: readonly string[]): Promise<Lookups> {
+  if (!(await Promise.all(paths.map(isRegularFile))).every(Boolean)) return readAwsSnapshot(paths);
+  let first: { id: string; lookups: Promise<Lookups> } | undefined;
+  let all: Promise<Lookups> | undefined;
+  return {
+    async get(source, key, subject) {
+      first ??= { id: subject.id, lookups: readAwsSnapshot(paths, subject.id) };
+      const found = first.id === subject.id ? await first.lookups : undefined;
+      const inAll = async (): Promise<Lookups> => (all ??= readAwsSnapshot(paths));
+      if (!found) return (await inAll()).get(source, key, subject);
+      // A volume that is described without its attachment does not mention the instance.
+      return found.get(source, key, subject).catch(async (error: unknown) => {
+        if (!(source.name in ATTACHED_SOURCES)) throw error;
+        return (await inAll()).get(source, key, subject);
+      });
+    },
+  };
+}
+
+export async function readAwsSnapshot(paths: readonly string[], onlyOf?: string): Promise<Lookups> {
   const given = new Map<Source, Items>();
   for (const path of paths) {
     let isRecognized = false;
     for await (const piece of readSnapshot(path, COMMAND)) {
+      const mayBeSkipped = SOURCES.some(
+        (source) => source.list === piece.list && isOfOneInstance(source),
+      );
+      if (onlyOf !== undefined && mayBeSkipped && !piece.mentions(onlyOf)) continue;
       for (const [source, found] of itemsIn(piece)) {
-        const items = given.get(source) ?? new Map();
+        const items = given.get(source) ?? { texts: new PackedMap(), shared: new Map() };
         given.set(source, items);
         isRecognized = true;
         for (const each of found) {
@@ -33,7 +69,7 @@ export async function readAwsSnapshot(paths: readonly string[]): Promise<Lookups
             const cause = `one ${source.noun} has no id; --query must keep whole items`;
             throw notOutputOf(path, COMMAND, cause);
           }
-          items.set(key, JSON.stringify(each, withoutNulls));
+          items.texts.set(key, JSON.stringify(each, withoutNulls));
         }
       }
     }
@@ -43,7 +79,7 @@ export async function readAwsSnapshot(paths: readonly string[]): Promise<Lookups
     get: async (source, key) => lookUp(source, key, given.get(source)),
     all(source) {
       const items = given.get(source);
-      return [...(items?.keys() ?? [])].map((key) => lookUp(source, key, items));
+      return [...(items?.texts.keys() ?? [])].map((key) => lookUp(source, key, items));
     },
   };
 }
@@ -53,7 +89,7 @@ function lookUp<Item extends object>(
   key: string,
   items: Items | undefined,
 ): Item | undefined {
-  const stored = items?.get(key);
+  const stored = items?.shared.get(key) ?? items?.texts.get(key);
   if (stored === undefined) {
     // Where one command prints all the items, one that it leaves out can really be gone.
     const mayBeGone = source.name === instance.name || (source.mayVanish && source.batchSize > 1);
@@ -63,9 +99,12 @@ function lookUp<Item extends object>(
     );
   }
   const parsed = (typeof stored === "string" ? JSON.parse(stored) : stored) as Item;
-  // Nodes share a reading only if they get the same object.
-  if (source.cache !== undefined) items?.set(key, parsed);
+  if (!isOfOneInstance(source)) items?.shared.set(key, parsed);
   return parsed;
+}
+
+function isOfOneInstance({ cache }: Pick<Source, "cache">): boolean {
+  return cache === undefined;
 }
 
 function itemsIn(piece: SnapshotItem): [Source, readonly object[]][] {

@@ -1,12 +1,12 @@
 /** An offline stand-in for the cluster: what kubectl printed. */
-import { stat } from "node:fs/promises";
 import * as z from "zod";
 import type { KubeNode } from "../../model/node.ts";
 import { PodViewer, type KubeDaemonSet, type PodView } from "../../model/pod.ts";
 import { claimZones, type PersistentVolume, type VolumeClaim } from "../../plan/claim-zones.ts";
 import { Unavailable, type Cluster, type Wanted } from "./cluster.ts";
 import { daemonSetSchema, nodeSchema, otherSchema, podSchema } from "./kube-schemas.ts";
-import { notOutputOf, readSnapshot, type SnapshotItem } from "./snapshot-file.ts";
+import { annotationSharer } from "./share-strings.ts";
+import { isRegularFile, notOutputOf, readSnapshot, type SnapshotItem } from "./snapshot-file.ts";
 
 const COMMAND = "kubectl get nodes -o json";
 const PAGE_SIZE = 200;
@@ -43,7 +43,6 @@ export function openClusterSnapshot(path: string, wanted: Wanted): Cluster {
       `${path} lists no ${plural}; save \`kubectl get nodes,pods,daemonsets -A -o json\``,
     );
   };
-  // A file can be searched now and read in full later, which a pipe cannot.
   const nodesMentioning = async function* (word: string | undefined): AsyncGenerator<KubeNode> {
     if (word !== undefined && wanted.isForOneNode && !reading && (await isRegularFile(path)))
       yield* searchFor(path, word);
@@ -96,12 +95,13 @@ async function readContents(path: string, wanted: Wanted): Promise<Contents> {
     daemonSets: [],
     others: new Map(),
   };
+  const share = annotationSharer();
   const viewer = new PodViewer();
   for await (const item of objectsIn(path)) {
     const { kind } = item.check(kindSchema);
     contents.kinds.add(kind);
     if (kind === "Node") {
-      const node = item.check(nodeSchema);
+      const node = share(item.check(nodeSchema));
       contents.nodes.set(node.metadata.name, node);
     } else if (kind === "Pod") {
       const pod = wanted.pods ? viewer.view(item.check(podSchema)) : undefined;
@@ -145,14 +145,4 @@ function isEmptiedList(item: SnapshotItem): boolean {
       : z.object({ kind, items: empty }, "expected JSON or YAML, not a table"),
   );
   return true;
-}
-
-async function isRegularFile(path: string): Promise<boolean> {
-  return (
-    path !== "-" &&
-    (await stat(path).then(
-      (found) => found.isFile(),
-      () => false,
-    ))
-  );
 }

@@ -1,17 +1,19 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { stringify } from "yaml";
-import type { Splitter } from "./snapshot-file.ts";
+import type { Piece, Splitter } from "./snapshot-file.ts";
 import { JsonSplitter } from "./split-json.ts";
 import { YamlSplitter } from "./split-yaml.ts";
 
 /** Feeds `text` in chunks of `size` bytes, and gives each list's elements. */
 function split(splitter: Splitter, text: string, size: number) {
   const bytes = Buffer.from(text);
-  const pieces = [];
+  const chunk = Buffer.alloc(size);
+  const parsed = ({ list, source }: Piece) => [list, splitter.parse(source)];
+  const elements = [];
   for (let at = 0; at < bytes.length; at += size)
-    pieces.push(...splitter.push(bytes.subarray(at, at + size)));
-  return [...pieces, ...splitter.end()].map(({ list, source }) => [list, splitter.parse(source)]);
+    elements.push(...splitter.push(chunk.subarray(0, bytes.copy(chunk, 0, at))).map(parsed));
+  return [...elements, ...splitter.end().map(parsed)];
 }
 
 const awkward = fc.string({

@@ -1,13 +1,12 @@
 /** Reads what kubectl or the AWS CLI printed, as JSON or YAML, one list element at a time. */
-import { createReadStream } from "node:fs";
-import { stat } from "node:fs/promises";
+import { open, stat } from "node:fs/promises";
 import * as z from "zod";
 import { toDotPath } from "zod/v4/core";
 import { messageOf } from "../../base/errors.ts";
 import { JsonSplitter } from "./split-json.ts";
 
 const MIB = 1024 * 1024;
-const CHUNK_BYTES = MIB / 4;
+const CHUNK_BYTES = MIB;
 // Kubernetes supports 150,000 pods, and kubectl prints about 20 KB for a large one.
 const MAX_FILE_GIB = 8;
 
@@ -18,17 +17,20 @@ export const listOf = <Item extends z.ZodType>(item: Item): z.ZodOptional<z.ZodA
 /** An element of a top-level list, or the rest of a document, before it is parsed. */
 export interface Piece {
   list?: string;
-  source: string;
+  /** Bytes are decoded only if the piece is parsed. */
+  source: string | Buffer;
 }
 
 export interface Splitter {
   readonly maxPieceBytes: number;
   readonly pendingBytes: number;
+  /** The caller overwrites `chunk` once it has used the pieces. */
   push(chunk: Buffer): Piece[];
   end(): Piece[];
-  parse(source: string): unknown;
+  parse(source: Piece["source"]): unknown;
 }
 
+/** It must be used before the next item is asked for, because its bytes are then overwritten. */
 export interface SnapshotItem {
   /**
    * The top-level key of the list that holds the item, or `""` where the document is a bare list.
@@ -73,6 +75,17 @@ export async function* readSnapshot(path: string, command: string): AsyncGenerat
   yield* itemsOf(last, () => last.end());
 }
 
+/** Such a file can be searched now and read in full later, which a pipe cannot. */
+export async function isRegularFile(path: string): Promise<boolean> {
+  return (
+    path !== "-" &&
+    (await stat(path).then(
+      (found) => found.isFile(),
+      () => false,
+    ))
+  );
+}
+
 export function notOutputOf(path: string, command: string, cause: string): Error {
   return new Error(`${path} is not the output of \`${command}\`: ${cause}`);
 }
@@ -86,7 +99,7 @@ interface File {
 class Item implements SnapshotItem {
   readonly list: string | undefined;
   readonly #file: File;
-  readonly #source: string;
+  readonly #source: Piece["source"];
   readonly #index: number;
   #value: unknown;
 
@@ -168,8 +181,7 @@ async function* chunksOf(path: string): AsyncGenerator<Buffer> {
   };
   try {
     if (path !== "-") checkSize((await stat(path)).size);
-    const stream =
-      path === "-" ? process.stdin : createReadStream(path, { highWaterMark: CHUNK_BYTES });
+    const stream = path === "-" ? process.stdin : overwrittenChunks(path);
     let size = 0;
     for await (const chunk of stream as AsyncIterable<Buffer>) {
       checkSize((size += chunk.length));
@@ -177,5 +189,20 @@ async function* chunksOf(path: string): AsyncGenerator<Buffer> {
     }
   } catch (error) {
     throw new Error(`cannot read ${path}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Reads into one buffer. A new one for each chunk makes V8 collect garbage for a third of the time. */
+async function* overwrittenChunks(path: string): AsyncGenerator<Buffer> {
+  const file = await open(path);
+  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+  try {
+    for (;;) {
+      const { bytesRead } = await file.read(buffer, 0, buffer.length, null);
+      if (bytesRead === 0) return;
+      yield buffer.subarray(0, bytesRead);
+    }
+  } finally {
+    await file.close();
   }
 }

@@ -1,7 +1,12 @@
 /** Cuts a stream of JSON into the elements of its top-level lists, without parsing them. */
 import type { Piece, Splitter } from "./snapshot-file.ts";
 
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_MAP, CLOSE_MAP] = Buffer.from('"\\[]{}');
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const OPEN_LIST = 0x5b;
+const CLOSE_LIST = 0x5d;
+const OPEN_MAP = 0x7b;
+const CLOSE_MAP = 0x7d;
 const LAST_KEY = /"([^"]*)"\s*:\s*\[\s*$/;
 const decoder = new TextDecoder("utf-8", { fatal: true });
 
@@ -26,11 +31,11 @@ export class JsonSplitter implements Splitter {
   push(chunk: Buffer): Piece[] {
     const pieces: Piece[] = [];
     let start = 0;
-    const cut = (end: number): string => {
+    const cut = (end: number): Buffer => {
       const tail = chunk.subarray(start, end);
       const bytes = this.#pending.length > 0 ? Buffer.concat([...this.#pending, tail]) : tail;
       [this.#pending, start] = [[], end];
-      return decoder.decode(bytes);
+      return bytes;
     };
     for (
       let at = this.#nextBracket(chunk, this.#skip);
@@ -40,7 +45,7 @@ export class JsonSplitter implements Splitter {
       const byte = chunk[at];
       if (byte === OPEN_LIST || byte === OPEN_MAP) {
         if (this.#listDepth > 0 && this.#depth === this.#listDepth) {
-          const before = cut(at);
+          const before = decoder.decode(cut(at));
           this.#list ??= LAST_KEY.exec(before)?.[1] ?? "";
           this.#rest += `${before.trim()}{}`;
         }
@@ -54,11 +59,11 @@ export class JsonSplitter implements Splitter {
         pieces.push({ list: this.#list, source: cut(at + 1) });
       else if (this.#depth < this.#listDepth) [this.#listDepth, this.#list] = [0, undefined];
       if (this.#depth <= 0) {
-        pieces.push({ source: this.#rest + cut(at + 1) });
+        pieces.push({ source: this.#rest + decoder.decode(cut(at + 1)) });
         [this.#rest, this.#depth] = ["", 0];
       }
     }
-    this.#pending.push(chunk.subarray(start));
+    this.#pending.push(Buffer.from(chunk.subarray(start)));
     return pieces;
   }
 
@@ -68,8 +73,8 @@ export class JsonSplitter implements Splitter {
     return source ? [{ source }] : [];
   }
 
-  parse(source: string): unknown {
-    return JSON.parse(source);
+  parse(source: Piece["source"]): unknown {
+    return JSON.parse(typeof source === "string" ? source : decoder.decode(source));
   }
 
   /** The position of the next bracket or brace outside a string, or -1. This is the hot loop. */
@@ -77,18 +82,22 @@ export class JsonSplitter implements Splitter {
     const { length } = chunk;
     let inString = this.#inString;
     let at = from;
-    for (; at < length; at++) {
-      const byte = chunk[at] as number;
-      if (byte === QUOTE) inString = !inString;
-      else if (inString) {
-        if (byte === BACKSLASH) at++;
-      } else if (
-        byte === OPEN_MAP ||
-        byte === CLOSE_MAP ||
-        byte === OPEN_LIST ||
-        byte === CLOSE_LIST
-      )
-        break;
+    while (at < length) {
+      if (inString) {
+        let byte = chunk[at];
+        while (byte !== QUOTE && at < length) byte = chunk[(at += byte === BACKSLASH ? 2 : 1)];
+        if (at >= length) break;
+        inString = false;
+      } else {
+        const byte = chunk[at] as number;
+        if (byte === QUOTE) inString = true;
+        else if (
+          byte >= OPEN_LIST &&
+          (byte === OPEN_MAP || byte === CLOSE_MAP || byte === OPEN_LIST || byte === CLOSE_LIST)
+        )
+          break;
+      }
+      at++;
     }
     this.#inString = inString;
     this.#skip = Math.max(0, at - length);

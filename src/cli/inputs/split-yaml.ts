@@ -36,8 +36,8 @@ export class YamlSplitter implements Splitter {
     );
   }
 
-  parse(source: string): unknown {
-    return parse(source, { prettyErrors: false, logLevel: "error" });
+  parse(source: Piece["source"]): unknown {
+    return parse(source.toString(), { prettyErrors: false, logLevel: "error" });
   }
 
   #read(line: string): Piece[] {

@@ -11,6 +11,7 @@ import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress, someOf } from "../output/terminal.ts";
 import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
+import { annotationSharer } from "./share-strings.ts";
 
 export interface SourceOptions extends NodeOptions {
   instances?: string[];
@@ -35,8 +36,9 @@ export async function openSources(options: SourceOptions, wanted?: Wanted): Prom
     throw new Error(`--nodes needs --instances, the output of \`${instance.command}\``);
   const cluster = await openCluster(options, wanted);
   if (options.instances) {
-    const { readAwsSnapshot } = await import("./aws-snapshot.ts");
-    return { cluster, lookups: await readAwsSnapshot(options.instances), isOffline: true };
+    const { readAwsSnapshot, searchAwsSnapshot } = await import("./aws-snapshot.ts");
+    const open = wanted?.isForOneNode ? searchAwsSnapshot : readAwsSnapshot;
+    return { cluster, lookups: await open(options.instances), isOffline: true };
   }
   const { Aws, withRetries } = await import("../../aws/lookups.ts");
   return { cluster, lookups: withRetries(new Aws()) };
@@ -50,6 +52,7 @@ export async function survey(
 ): Promise<Survey> {
   const nodes: Surveyed[] = [];
   const readings: Promise<void>[] = [];
+  const share = annotationSharer();
   let done = 0;
   const read = async (entry: Surveyed): Promise<void> => {
     entry.facts = await readFacts(policy, sources.lookups, entry.node);
@@ -58,7 +61,7 @@ export async function survey(
   try {
     for await (const page of sources.cluster.pages()) {
       for (const raw of page) {
-        const entry = { node: viewNode(raw), facts: {} };
+        const entry = { node: viewNode(share(raw)), facts: {} };
         nodes.push(entry);
         if (wanted(entry.node)) readings.push(read(entry));
       }

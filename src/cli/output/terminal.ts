@@ -18,26 +18,38 @@ export function printLines(lines: readonly string[]): void {
   if (lines.length > 0) process.stdout.write(`${lines.join("\n")}\n`);
 }
 
-/** Prints what `JSON.stringify` would, but a top-level list one element at a time. */
-export function printJson(value: object): void {
+export function printJson(value: unknown): void {
+  printLines([jsonAt(0, value)]);
+}
+
+/** Prints the same as `printJson`, but each list one element at a time, and no faster than it is read. */
+export async function streamJson(value: object): Promise<void> {
   let pending = "";
-  const write = (text: string): void => {
-    pending += text;
-    if (pending.length < WRITE_SIZE) return;
-    process.stdout.write(pending);
+  for (const piece of jsonPieces(value)) {
+    pending += piece;
+    if (pending.length < WRITE_SIZE) continue;
+    const full = pending;
+    await new Promise((resolve) => {
+      process.stdout.write(full, resolve);
+    });
     pending = "";
-  };
+  }
+  process.stdout.write(pending);
+}
+
+function* jsonPieces(value: object): Generator<string> {
   const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  if (Array.isArray(value) || members.length === 0) return printLines([jsonAt(0, value)]);
+  yield "{";
   for (const [index, [key, member]] of members.entries()) {
-    write(`${index === 0 ? "{" : ","}\n  ${jsonAt(0, key)}: `);
-    if (!Array.isArray(member) || member.length === 0) write(jsonAt(2, member));
+    yield `${index === 0 ? "" : ","}\n  ${jsonAt(0, key)}: `;
+    if (!Array.isArray(member) || member.length === 0) yield jsonAt(2, member);
     else {
-      member.forEach((element, at) => write(`${at === 0 ? "[" : ","}\n    ${jsonAt(4, element)}`));
-      write("\n  ]");
+      for (const [at, element] of member.entries())
+        yield `${at === 0 ? "[" : ","}\n    ${jsonAt(4, element)}`;
+      yield "\n  ]";
     }
   }
-  process.stdout.write(`${pending}\n}\n`);
+  yield "\n}\n";
 }
 
 function jsonAt(indent: number, value: unknown): string {
