@@ -43,12 +43,14 @@ export class Limit {
     const recording = this.recordings.get(metadata.name);
     if (!recording?.writes.length) throw new Error(`No patch of ${metadata.name} was recorded`);
     let { resourceVersion } = metadata;
-    for (const { verb, path, headers, body } of recording.writes) {
+    for (const write of recording.writes) {
+      const { verb, path, headers, body } = write;
       const current = body
         .replaceAll(recording.uid, metadata.uid)
         .replace(/(?<=resourceVersion"(?::|,"value":)")\d+/, resourceVersion);
       const client = this.rig.account.client.with({
-        ...METADATA_ONLY,
+        // The answer is asked for in the same form, unless the next write needs its version.
+        ...(write === recording.writes.at(-1) ? { accept: headers.accept } : METADATA_ONLY),
         "content-type": headers["content-type"],
       });
       const reply = await client.text(verb === "patch" ? "PATCH" : "PUT", path, current);

@@ -52,7 +52,7 @@ describe("the example", () => {
   async function changes(file: string, ...fleet: MachineSpec[]) {
     const options = { config: read(`examples/${file}.yaml`), files: snapshotOf(fleet) };
     return Object.values(plannedChanges(await runOffline(["plan", "-o", "json"], options))).map(
-      (made) => made.filter((change) => !/capacityType|labeler\/managed/.test(change)),
+      (made) => made.filter((change) => !/capacityType|labeler\/(managed|history)/.test(change)),
     );
   }
 

@@ -78,13 +78,13 @@ export const start1000: Workload = {
   about: "start on unlabelled nodes",
   nodes: 1000,
   anyLabeler: true,
-  prepare: startOn(ORIGINAL, { ratio: 1.6, calls: 12 }),
+  prepare: startOn(ORIGINAL, { ratio: 1.3, calls: 12 }),
 };
 
 export const start5000: Workload = {
   ...start1000,
   nodes: 5000,
-  prepare: startOn(ORIGINAL, { ratio: 1.3, calls: 60, peakMiB: 125 }),
+  prepare: startOn(ORIGINAL, { ratio: 1.1, calls: 60, peakMiB: 105 }),
 };
 
 export const rules: Workload = {
@@ -132,8 +132,8 @@ export const memory: Workload = {
       const settled = anonymousMiB(pid);
       await sleep(15_000);
       return [
-        figure("anonymous memory, just settled", settled, "MiB", 56),
-        figure("anonymous memory, 15 s later", anonymousMiB(pid), "MiB", 56),
+        figure("anonymous memory, just settled", settled, "MiB", 32),
+        figure("anonymous memory, 15 s later", anonymousMiB(pid), "MiB", 32),
         figure("peak RSS", peakRssMiB(pid), "MiB"),
       ];
     };

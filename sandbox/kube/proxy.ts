@@ -4,6 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { Faults, type Injection } from "../faults.ts";
 import { listen, LOOPBACK, shutDown } from "../loopback.ts";
 import type { ControlPlane } from "./control-plane.ts";
+import { endOfFrames, expiryFrame } from "./frames.ts";
 
 export type Verb = "get" | "list" | "watch" | "create" | "update" | "patch" | "delete";
 
@@ -49,7 +50,7 @@ export class KubeProxy {
   url = "";
   private readonly faults = new Faults<KubeFault>();
   /** Each open watch, and whether events still reach it. */
-  private readonly watches = new Map<ServerResponse, { live: boolean }>();
+  private readonly watches = new Map<ServerResponse, { live: boolean; isProtobuf: boolean }>();
   private readonly server: Server;
   private readonly agent: Agent;
 
@@ -94,10 +95,10 @@ export class KubeProxy {
 
   /** Ends each open watch with an ERROR event of 410, inside its HTTP 200. */
   expireWatches(): void {
-    const event = { type: "ERROR", object: failure(410, "Expired") };
+    const event = `${JSON.stringify({ type: "ERROR", object: failure(410, "Expired") })}\n`;
     for (const [response, watch] of this.watches) {
       watch.live = false;
-      if (!response.writableEnded) response.end(`${JSON.stringify(event)}\n`);
+      if (!response.writableEnded) response.end(watch.isProtobuf ? expiryFrame() : event);
     }
   }
 
@@ -156,20 +157,20 @@ export class KubeProxy {
     else reply.on("error", () => to.destroy()).pipe(to);
   }
 
-  /** Relays whole lines only, so that an injected event never lands inside a real one. */
+  /** Relays whole events only, so that an injected event never lands inside a real one. */
   private relayWatch(reply: IncomingMessage, to: ServerResponse): void {
-    const watch = { live: true };
+    const isProtobuf = reply.headers["content-type"]?.includes("protobuf") ?? false;
+    const watch = { live: true, isProtobuf };
     this.watches.set(to, watch);
     to.on("close", () => this.watches.delete(to)).flushHeaders();
-    let pending = "";
+    let pending = Buffer.alloc(0);
     reply
-      .setEncoding("utf8")
-      .on("data", (text: string) => {
+      .on("data", (chunk: Buffer) => {
         if (!watch.live) return;
-        pending += text;
-        const end = pending.lastIndexOf("\n") + 1;
-        if (end > 0) to.write(pending.slice(0, end));
-        pending = pending.slice(end);
+        pending = Buffer.concat([pending, chunk]);
+        const end = isProtobuf ? endOfFrames(pending) : pending.lastIndexOf("\n") + 1;
+        if (end > 0) to.write(pending.subarray(0, end));
+        pending = pending.subarray(end);
       })
       .on("end", () => watch.live && to.end())
       .on("error", () => watch.live && to.destroy());

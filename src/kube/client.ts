@@ -10,6 +10,7 @@ import { CallError, retry } from "../base/retry.ts";
 import { VERSION } from "../base/version.ts";
 import { ConcurrencyLimit } from "./concurrency-limit.ts";
 import { findTarget, type TargetOptions } from "./find-target.ts";
+import { decode, PROTOBUF, STATUS, type FieldReader } from "./protobuf.ts";
 import type { Target } from "./target.ts";
 
 const CREDENTIALS_TTL_MS = 10_000;
@@ -25,7 +26,9 @@ export interface Request {
   path: string;
   query?: Record<string, string | undefined>;
   body?: unknown;
-  accept?: string;
+  /** Reads the answer from protobuf, which is then asked for. A server may still answer in JSON. */
+  protobuf?: FieldReader;
+  isMetadataOnly?: boolean;
   /** How long the server may stay silent. */
   timeoutMs?: number;
   signal?: AbortSignal;
@@ -96,7 +99,7 @@ export class KubeClient {
   async json<Result>(request: Request): Promise<Result> {
     const response = await this.open(request);
     try {
-      return JSON.parse(await readAll(response)) as Result;
+      return parseBody<Result>(response, await readAll(response), request.protobuf);
     } catch (error) {
       throw new CallError(`cannot ${request.action}: the answer broke off: ${messageOf(error)}`, {
         isTransient: true,
@@ -145,7 +148,7 @@ export class KubeClient {
     this.#meter?.apiCall("kubernetes", request.action, outcome);
     if (code < 300) return response;
 
-    const status = parseStatus(await readAll(response).catch(() => ""));
+    const status = parseStatus(response, await readAll(response).catch(() => Buffer.alloc(0)));
     if (code === 401 && !isRetry) {
       if (this.#session === session) [this.#sessionEnds, this.#wasRejected] = [0, true];
       return this.open(request, true);
@@ -162,7 +165,7 @@ export class KubeClient {
     const body = request.body === undefined ? undefined : encodeAsGo(request.body);
     const headers = {
       ...(session.headers as http.OutgoingHttpHeaders),
-      accept: request.accept ?? "application/json",
+      accept: acceptHeader(request),
       "content-type": method === "PATCH" ? "application/json-patch+json" : "application/json",
     };
     const path = `${session.path}${request.path}${search}`;
@@ -257,19 +260,36 @@ function encodeAsGo(value: unknown): string {
   );
 }
 
-function readAll(response: IncomingMessage): Promise<string> {
+function readAll(response: IncomingMessage): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     response.on("data", (chunk: Buffer) => chunks.push(chunk));
-    response.on("end", () => resolve(Buffer.concat(chunks).toString()));
+    response.on("end", () => resolve(Buffer.concat(chunks)));
     response.on("error", reject);
   });
 }
 
-function parseStatus(body: string): Status {
+function acceptHeader({ protobuf, isMetadataOnly }: Request): string {
+  const form = isMetadataOnly ? ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1" : "";
+  return protobuf ? `${PROTOBUF}${form},application/json` : "application/json";
+}
+
+export function isProtobuf({ headers }: IncomingMessage): boolean {
+  return headers["content-type"]?.startsWith(PROTOBUF) ?? false;
+}
+
+function parseBody<Result>(
+  response: IncomingMessage,
+  body: Buffer,
+  protobuf?: FieldReader,
+): Result {
+  return protobuf && isProtobuf(response) ? decode(protobuf, body) : JSON.parse(body.toString());
+}
+
+function parseStatus(response: IncomingMessage, body: Buffer): Status {
   try {
-    return { ...JSON.parse(body) };
+    return { ...parseBody<Status>(response, body, STATUS) };
   } catch {
-    return { message: body.trim().slice(0, 200) };
+    return { message: body.toString().trim().slice(0, 200) };
   }
 }

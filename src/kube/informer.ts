@@ -75,11 +75,9 @@ export class Informer<Item extends { metadata: { resourceVersion?: string } }> {
   /** Reads every page. `onVersion` is told the version of the list as soon as it is known. */
   async list(signal: AbortSignal, onVersion?: (version: string) => void): Promise<void> {
     this.#sink.listStarted();
-    for await (const { items, metadata } of list<Item>(
-      this.#context.kube,
-      this.#resource,
+    for await (const { items, metadata } of list<Item>(this.#context.kube, this.#resource, {
       signal,
-    )) {
+    })) {
       signal.throwIfAborted();
       this.#heard();
       // The page is emptied, so that whole items are not kept in memory during the pause.

@@ -1,9 +1,10 @@
-/** The two requests with which an informer follows a resource. */
+/** Lists and watches a resource. */
 import { finished } from "node:stream/promises";
-import { ApiError, type KubeClient, type Status } from "./client.ts";
+import { StringDecoder } from "node:string_decoder";
+import { ApiError, isProtobuf, type KubeClient, type Status } from "./client.ts";
+import { decodeEvent, listOf, splitFrames, type FieldReader } from "./protobuf.ts";
 
-// The most that EC2 takes in one filter, so that a page of nodes makes one full call.
-const PAGE_SIZE = 200;
+const PAGE_SIZE = 500;
 const LIST_TIMEOUT_MS = 30_000;
 // A short watch costs little, and is the only way to notice a connection that has gone silent.
 const WATCH_SECONDS = 15;
@@ -12,6 +13,9 @@ const WATCH_SILENCE_MS = (WATCH_SECONDS + 5) * 1000;
 export interface Resource {
   plural: string;
   path: string;
+  pageSize?: number;
+  /** Reads one item from protobuf. Without it, JSON is asked for. */
+  protobuf?: FieldReader;
 }
 
 export interface Page<Item> {
@@ -24,30 +28,43 @@ export interface WatchEvent<Item> {
   object: Item;
 }
 
+export interface ListOptions {
+  labelSelector?: string;
+  signal?: AbortSignal;
+}
+
+/** Reads page by page, with retries, and one page ahead of the caller. */
 export async function* list<Item>(
   client: KubeClient,
-  { plural, path }: Resource,
-  signal: AbortSignal,
+  { plural, path, pageSize = PAGE_SIZE, protobuf }: Resource,
+  { labelSelector, signal }: ListOptions = {},
 ): AsyncGenerator<Page<Item>> {
-  let token: string | undefined;
-  do {
-    const page = await client.read<Page<Item>>({
+  const fetch = (token?: string): Promise<Page<Item>> => {
+    const page = client.read<Page<Item>>({
       action: `list ${plural}`,
       path,
-      query: { limit: String(PAGE_SIZE), continue: token },
+      query: { labelSelector, limit: String(pageSize), continue: token },
+      protobuf: protobuf && listOf(protobuf),
       timeoutMs: LIST_TIMEOUT_MS,
       isVital: true,
       signal,
     });
-    token = page.metadata.continue;
+    // It may fail while the caller is busy with the page before. The `await` below still throws.
+    page.catch(() => {});
+    return page;
+  };
+  let next: Promise<Page<Item>> | undefined = fetch();
+  while (next) {
+    const page: Page<Item> = await next;
+    next = page.metadata.continue ? fetch(page.metadata.continue) : undefined;
     yield page;
-  } while (token);
+  }
 }
 
 /** Resolves when the server ends the watch, and rejects when anything else does. */
 export async function watch<Item>(
   client: KubeClient,
-  { plural, path }: Resource,
+  { plural, path, protobuf }: Resource,
   resourceVersion: string,
   signal: AbortSignal,
   onEvent: (event: WatchEvent<Item>) => void,
@@ -63,24 +80,36 @@ export async function watch<Item>(
     action,
     path,
     query,
+    protobuf,
     timeoutMs: WATCH_SILENCE_MS,
     isVital: true,
     signal,
   });
-  let partial = "";
-  response.setEncoding("utf8").on("data", (chunk: string) => {
-    const lines = (partial + chunk).split("\n");
-    partial = lines.pop() ?? "";
+  const deliver = (event: { type: string; object: unknown }): void => {
+    if (event.type !== "ERROR") return onEvent(event as WatchEvent<Item>);
+    const status = event.object as Status;
+    throw new ApiError(action, status.code ?? 500, status);
+  };
+  const take =
+    protobuf && isProtobuf(response)
+      ? splitFrames((frame) => deliver(decodeEvent(protobuf, frame)))
+      : splitLines((line) => deliver(JSON.parse(line)));
+  response.on("data", (chunk: Buffer) => {
     try {
-      for (const line of lines) {
-        const event = JSON.parse(line) as WatchEvent<Item> | { type: "ERROR"; object: Status };
-        if (event.type === "ERROR")
-          throw new ApiError(action, event.object.code ?? 500, event.object);
-        onEvent(event);
-      }
+      take(chunk);
     } catch (error) {
       response.destroy(error as Error);
     }
   });
   await finished(response);
+}
+
+function splitLines(onLine: (line: string) => void): (chunk: Buffer) => void {
+  const decoder = new StringDecoder();
+  let partial = "";
+  return (chunk) => {
+    const lines = (partial + decoder.write(chunk)).split("\n");
+    partial = lines.pop() ?? "";
+    for (const line of lines) onLine(line);
+  };
 }

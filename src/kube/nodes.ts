@@ -8,11 +8,17 @@ import {
 import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
 import { hasCode, type KubeClient, type Request } from "./client.ts";
 import type { Resource } from "./list-watch.ts";
+import { NODE } from "./node-protobuf.ts";
 
-export const NODES: Resource = { plural: "nodes", path: "/api/v1/nodes" };
-const METADATA_ONLY =
-  "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+// EC2 takes 200 values in one filter, so a page of nodes makes one full call.
+export const NODES: Resource = {
+  plural: "nodes",
+  path: "/api/v1/nodes",
+  pageSize: 200,
+  protobuf: NODE,
+};
 
+/** In JSON, so that after a lost race the taints are exact even if Kubernetes has given them a new field. */
 export function getNode(client: KubeClient, name: string): Promise<KubeNode | undefined> {
   return client.find<KubeNode>({ action: "get nodes", path: pathOf(name) });
 }
@@ -55,7 +61,8 @@ export async function patchNode(
       method: "PATCH",
       path: pathOf(node.name),
       query: { dryRun: dryRun ? "All" : undefined },
-      accept: changes.some(({ target }) => target === "taint") ? undefined : METADATA_ONLY,
+      protobuf: NODE,
+      isMetadataOnly: !changes.some(({ target }) => target === "taint"),
     } as const;
     return viewNode(await client.json<KubeNode>({ ...request, body, ...options }));
   } catch (error) {

@@ -1,6 +1,6 @@
 import type { StringMap } from "../base/maps.ts";
 import { locateInstance, type InstanceRef, type NoInstance } from "./provider-id.ts";
-import { NODE_INFO_SHAPE, pickFields, type Fields } from "./shapes.ts";
+import { fieldsOf, NODE_INFO_SHAPE, pickFields, type Fields } from "./shapes.ts";
 import type { Taint } from "./taints.ts";
 
 /** The parts of the API's Node object that we read. */
@@ -47,6 +47,8 @@ export interface NodeView {
 /** Kubernetes refuses a node whose annotations, keys included, are larger than this in all. */
 export const MAX_ANNOTATION_BYTES = 256 * 1024;
 
+/** In a fixed order, so that equal facts give equal text whichever encoding they came in. */
+const INFO_FIELDS = Object.keys(fieldsOf(NODE_INFO_SHAPE) ?? {});
 const NONE: StringMap = {};
 const NO_TAINTS: readonly Taint[] = [];
 
@@ -70,7 +72,7 @@ export function viewNode({ metadata, spec, status }: KubeNode): NodeView {
         ? undefined
         : (parseTime(ready?.lastTransitionTime) ?? createdAt ?? 0),
     readySince: ready?.status === "True" ? parseTime(ready.lastTransitionTime) : undefined,
-    info: status?.nodeInfo && JSON.stringify(status.nodeInfo),
+    info: status?.nodeInfo && JSON.stringify(status.nodeInfo, INFO_FIELDS),
   };
 }
 

@@ -1,7 +1,7 @@
 import { retry } from "../../base/retry.ts";
 import { hasCode, KubeClient } from "../../kube/client.ts";
-import { listPages, type Listing } from "../../kube/list.ts";
-import { getNode } from "../../kube/nodes.ts";
+import { list, type ListOptions, type Resource } from "../../kube/list-watch.ts";
+import { getNode, NODES } from "../../kube/nodes.ts";
 import { readClaimZones } from "../../kube/volume-claims.ts";
 import { NODE_CLAIMS, type KubeNodeClaim } from "../../model/node-claim.ts";
 import type { KubeNode } from "../../model/node.ts";
@@ -9,14 +9,8 @@ import { PodViewer, type KubeDaemonSet, type KubePod } from "../../model/pod.ts"
 import type { GlobalOptions } from "../definitions/options.ts";
 import { Unavailable, type Cluster } from "./cluster.ts";
 
-// EC2 takes 200 values in one filter, so a page of nodes makes one full call.
-const NODES: Listing = { resource: "nodes", path: "/api/v1/nodes", pageSize: 200 };
-const PODS: Listing = { resource: "pods", path: "/api/v1/pods", pageSize: 500 };
-const DAEMON_SETS: Listing = {
-  resource: "daemonsets",
-  path: "/apis/apps/v1/daemonsets",
-  pageSize: 500,
-};
+const PODS: Resource = { plural: "pods", path: "/api/v1/pods" };
+const DAEMON_SETS: Resource = { plural: "daemonsets", path: "/apis/apps/v1/daemonsets" };
 
 const clients = new WeakMap<GlobalOptions, Promise<KubeClient>>();
 
@@ -34,12 +28,11 @@ export async function openLiveCluster(
   return {
     client,
     pages: ({ withLabel, pageSize = NODES.pageSize } = {}) =>
-      listPages<KubeNode>(client, { ...NODES, labelSelector: withLabel, pageSize }),
+      listPages<KubeNode>(client, { ...NODES, pageSize }, { labelSelector: withLabel }),
     node: (name) => retry(() => getNode(client, name)),
     async *nodeClaims() {
-      const listing = { resource: NODE_CLAIMS.plural, path: NODE_CLAIMS.path, pageSize: 500 };
       try {
-        yield* listPages<KubeNodeClaim>(client, listing);
+        yield* listPages<KubeNodeClaim>(client, NODE_CLAIMS);
       } catch (error) {
         throw hasCode(error, 403, 404) ? new Unavailable(error.message, { cause: error }) : error;
       }
@@ -58,13 +51,24 @@ export async function openLiveCluster(
   };
 }
 
-async function* listIfAllowed<Item>(client: KubeClient, listing: Listing): AsyncGenerator<Item[]> {
+async function* listIfAllowed<Item>(
+  client: KubeClient,
+  resource: Resource,
+): AsyncGenerator<Item[]> {
   try {
-    yield* listPages<Item>(client, listing);
+    yield* listPages<Item>(client, resource);
   } catch (error) {
     if (!hasCode(error, 403)) throw error;
-    throw new Unavailable(`you may not list ${listing.resource} in all namespaces`, {
+    throw new Unavailable(`you may not list ${resource.plural} in all namespaces`, {
       cause: error,
     });
   }
+}
+
+async function* listPages<Item>(
+  client: KubeClient,
+  resource: Resource,
+  options?: ListOptions,
+): AsyncGenerator<Item[]> {
+  for await (const { items } of list<Item>(client, resource, options)) yield items;
 }
