@@ -1,10 +1,26 @@
 /** What `verify` reads from a Node. */
-import { INSTANCE_TYPE_LABEL } from "../../model/keys.ts";
+import type { StringMap } from "../../base/maps.ts";
+import { INSTANCE_TYPE_LABEL, NODE_GROUP_LABEL } from "../../model/keys.ts";
 import type { KubeNode } from "../../model/node.ts";
 import type { Reservable } from "../allocatable.ts";
-import type { Os } from "../defaults.ts";
+import type { Kind, Os } from "../defaults.ts";
 import { checkMemoryLeft, asSentence } from "../fit.ts";
 import { parseQuantity } from "../quantity.ts";
+import { NODE_POOL_LABEL } from "../schema.ts";
+
+/** The labels that name a node's group. eksctl puts its own on managed groups too, so it is last. */
+const GROUP_LABELS: readonly { label: string; kind: Kind }[] = [
+  { label: NODE_GROUP_LABEL, kind: "managed" },
+  { label: NODE_POOL_LABEL, kind: "karpenter" },
+  { label: "alpha.eksctl.io/nodegroup-name", kind: "self_managed" },
+];
+
+export function groupOf(
+  labels: StringMap,
+): { label: string; name: string; kind: Kind } | undefined {
+  const found = GROUP_LABELS.find(({ label }) => labels[label]);
+  return found && { ...found, name: labels[found.label] ?? "" };
+}
 
 /** Most of a Node is its images, conditions and field managers, which need not be kept. */
 export function trimNode({

@@ -2,27 +2,20 @@
 import { compareText } from "../../base/compare-text.ts";
 import { groupBy } from "../../base/group-by.ts";
 import type { InstanceType } from "../../facts/instance-types/table.ts";
-import { NODE_GROUP_LABEL } from "../../model/keys.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { RESERVABLE, type Reservable } from "../allocatable.ts";
 import { OS_NAMES } from "../defaults.ts";
-import { NODE_POOL_LABEL, nodeGroupSchema } from "../schema.ts";
+import { nodeGroupSchema } from "../schema.ts";
 import { judge, standardFor } from "./expectations.ts";
 import {
   amountsOf,
+  groupOf,
   instanceTypeOf,
   memoryWarnings,
   newer,
   podsOf,
   systemOf,
 } from "./node-facts.ts";
-
-/** The labels that name a node's group, each with the kind of group that it implies. */
-const GROUP_LABELS = [
-  [NODE_GROUP_LABEL, "managed"],
-  [NODE_POOL_LABEL, "karpenter"],
-  ["alpha.eksctl.io/nodegroup-name", "self_managed"],
-] as const;
 
 /** Nodes of one type that run alike. */
 export interface Profile {
@@ -52,17 +45,16 @@ export function surveyNodes(
   nodes: readonly KubeNode[],
   types: ReadonlyMap<string, InstanceType>,
 ): SurveyedGroup[] {
-  const labelOf = ({ metadata }: KubeNode) => GROUP_LABELS.find(([key]) => metadata.labels?.[key]);
-  const bySelector = groupBy(nodes, (node) => {
-    const [key] = labelOf(node) ?? [];
-    return key ? `${key}=${node.metadata.labels?.[key]}` : "";
+  const bySelector = groupBy(nodes, ({ metadata }) => {
+    const group = groupOf(metadata.labels ?? {});
+    return group ? `${group.label}=${group.name}` : "";
   });
   const groups = [...bySelector].map(([selector, members]) => {
-    const [, kind = "self_managed"] = (members[0] && labelOf(members[0])) ?? [];
+    const { name, kind = "self_managed" } = groupOf(members[0]?.metadata.labels ?? {}) ?? {};
     const standard = standardFor(nodeGroupSchema.parse({ name: "any", kind }), members, types);
     const profiles = profilesOf(members, (node) => judge(standard, node).runsDefaults);
     if (selector) markDifferences(profiles);
-    return { name: selector.split("=")[1], selector: selector || undefined, profiles };
+    return { name, selector: selector || undefined, profiles };
   });
   return groups.sort(
     (a, b) => Number(!a.name) - Number(!b.name) || compareText(a.name ?? "", b.name ?? ""),
