@@ -15,13 +15,13 @@ const REMOVAL_MARKS = new Set([
 /** cluster-autoscaler puts this on a node that it has found unneeded and may remove soon. */
 export const DELETION_CANDIDATE_TAINT = "DeletionCandidateOfClusterAutoscaler";
 
-// https://github.com/kubernetes/autoscaler/blob/master/cluster-autoscaler/utils/taints/taints.go
-// https://github.com/kubernetes-sigs/karpenter/blob/main/pkg/scheduling/taints.go
-const STARTUP_DOMAINS = [
+/** https://github.com/kubernetes/autoscaler/blob/master/cluster-autoscaler/utils/taints/taints.go */
+export const AUTOSCALER_STARTUP_DOMAINS = [
   "startup-taint.cluster-autoscaler.kubernetes.io",
   "ignore-taint.cluster-autoscaler.kubernetes.io",
-  "readiness.k8s.io",
 ];
+// https://github.com/kubernetes-sigs/karpenter/blob/main/pkg/scheduling/taints.go
+const STARTUP_DOMAINS = [...AUTOSCALER_STARTUP_DOMAINS, "readiness.k8s.io"];
 const STARTUP_TAINTS = new Set([
   UNINITIALIZED_TAINT,
   "node.kubernetes.io/not-ready",

@@ -1,4 +1,4 @@
-/** How tags spell labels and taints. */
+/** How EC2 tags spell labels and taints. */
 import { parseEffect, type Effect } from "./taints.ts";
 
 export const AUTOSCALER_TEMPLATE = "k8s.io/cluster-autoscaler/node-template/";
@@ -7,11 +7,11 @@ export interface TagItem {
   key: string;
   value: string;
   effect?: Effect;
-  /** Why the item cannot be read. Its key is then a best effort. */
+  /** Why the item cannot be read. Its key is then only a guess. */
   problem?: string;
 }
 
-/** Scripts in circulation use the singular, the plural and a doubled slash. */
+/** People's boot scripts spell these tags in the singular, in the plural and with a doubled slash. */
 export function listTagTarget(tagKey: string): "label" | "taint" | undefined {
   const noun = /^\s*aws\.eks\.node\/+(label|taint)s?\s*$/i.exec(tagKey)?.[1];
   return noun?.toLowerCase() as "label" | "taint" | undefined;
@@ -36,7 +36,7 @@ export function parseTaintList(list: string): TagItem[] {
   });
 }
 
-/** `value:Effect`, as in cluster-autoscaler's tags. The effect is never defaulted. */
+/** `value:Effect`, as in cluster-autoscaler's tags. A missing effect is an error, never a default. */
 export function parseTaintValue(key: string, text: string, shown: string = text): TagItem {
   const [value = "", effectText, ...rest] = text.split(":").map((part) => part.trim());
   if (rest.length > 0 || value.includes("=")) {

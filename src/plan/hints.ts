@@ -3,6 +3,7 @@ import { compareText } from "../base/compare-text.ts";
 import { groupBy } from "../base/group-by.ts";
 import type { StringMap } from "../base/maps.ts";
 import { isUnder, NODE_POOL_LABEL } from "../model/keys.ts";
+import { AUTOSCALER_STARTUP_DOMAINS } from "../model/known-taints.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Policy } from "../model/policy.ts";
@@ -11,11 +12,6 @@ import { groupHint, type DescribedGroup, type GroupHint } from "./hints-groups.t
 import { policyForNewNodes } from "./hints-keys.ts";
 import { nodePoolHint, type NodePoolHint } from "./hints-node-pools.ts";
 import { traitsOf } from "./hints-traits.ts";
-
-const AUTOSCALER_STARTUP_DOMAINS = [
-  "startup-taint.cluster-autoscaler.kubernetes.io",
-  "ignore-taint.cluster-autoscaler.kubernetes.io",
-];
 
 export interface AutoscalerHints {
   /** The tags that each group needs and lacks, so that it can scale up from zero. */

@@ -4,7 +4,7 @@ import { findConfig } from "../inputs/config.ts";
 import { readScalingGroups } from "../inputs/scaling-groups.ts";
 import { failIfIncomplete, openSources, survey, type SourceOptions } from "../inputs/survey.ts";
 import { renderHints, renderTerraform } from "../output/hints.ts";
-import { printJson, printLines } from "../output/terminal.ts";
+import { printable, printJson, printLines, printNotice } from "../output/terminal.ts";
 
 interface HintsOptions extends SourceOptions {
   output: "table" | "json" | "terraform";
@@ -23,9 +23,12 @@ export async function hints(options: HintsOptions): Promise<void> {
   const advice = autoscalerHints(policy, fleet.nodes, groups.described);
   advice.warnings.push(...groups.warnings);
   if (options.output === "json") printJson(advice);
-  else if (options.output === "table") printLines(renderHints(advice));
+  else if (options.output === "table") printLines(renderHints(advice, errors.length === 0));
   // Applying part of the resources would delete the tags of the rest.
-  else if (errors.length === 0) printLines(renderTerraform(advice));
+  else if (errors.length === 0) {
+    printLines(renderTerraform(advice));
+    for (const warning of advice.warnings) printNotice(`warning: ${printable(warning)}`);
+  }
 
   failIfIncomplete(errors);
   if (advice.groupTags.length > 0) process.exitCode = 1;

@@ -14,7 +14,8 @@ const WHY_LEFT_OUT: Record<LeftOut["why"], string> = {
   "too-long": "its tag would pass the limit of 128 characters",
 };
 
-export function renderHints(hints: AutoscalerHints): string[] {
+/** Unless `isComplete`, there is no summary, since a group that was not read may lack hints too. */
+export function renderHints(hints: AutoscalerHints, isComplete = true): string[] {
   const { groupTags, groups, clusterAutoscalerFlags, nodePools, warnings } = hints;
   const lacking = [...groupBy(groupTags, ({ tags }) => JSON.stringify(tags)).values()].flatMap(
     (alike) =>
@@ -44,11 +45,14 @@ export function renderHints(hints: AutoscalerHints): string[] {
     ]),
     ["Warnings", warnings],
   ];
+  const all = count(groups.length, "Auto Scaling group");
+  const summary =
+    groupTags.length > 0
+      ? `Hint tags are missing from ${groupTags.length} of ${all}. Adding them replaces no node; -o terraform prints them as resources.`
+      : `No hint tag is missing from ${all}.`;
   return [
     ...sections.flatMap(([title, lines]) => section(printable(title), lines.map(printable))),
-    groupTags.length > 0
-      ? `Hint tags are missing from ${groupTags.length} of ${count(groups.length, "Auto Scaling group")}. Adding them replaces no node; -o terraform prints them as resources.`
-      : `No hint tag is missing from ${count(groups.length, "Auto Scaling group")}.`,
+    ...(isComplete ? [summary] : []),
   ];
 }
 
