@@ -125,9 +125,13 @@ describe("the rights printed for a config with every feature", () => {
     await apply(JSON.stringify({ apiVersion: "v1", kind: "List", items }), withheld);
 
     const step = BREAKS[withheld] ?? "election";
-    await expect(
-      exerciseEveryFeature(sandbox, { kubeconfig, timeoutsMs: { [step]: 2000 } }),
-    ).rejects.toThrow(RegExp(`^${step}:`));
+    // Without this one, all that is lost is the check for a controller in another namespace.
+    if (withheld === "list leases") await exerciseEveryFeature(sandbox, { kubeconfig });
+    else {
+      await expect(
+        exerciseEveryFeature(sandbox, { kubeconfig, timeoutsMs: { [step]: 2000 } }),
+      ).rejects.toThrow(RegExp(`^${step}:`));
+    }
     await expect
       .poll(() => distinct(proxy.matching(({ status }) => status === 403).map(nameOf)))
       .toEqual([withheld]);
@@ -148,8 +152,15 @@ describe("permissions rbac", () => {
 
   it("limits claims and the Lease by namespace and name", () => {
     expect(
-      grants.filter((grant) => grant.name).map((grant) => `${grant.namespace}/${grant.name}`),
-    ).toEqual(["default/data", "kube-system/eks-node-labeler", "kube-system/eks-node-labeler"]);
+      grants
+        .filter((grant) => grant.name)
+        .map((grant) => `${grant.namespace ?? "*"}/${grant.name}`),
+    ).toEqual([
+      "*/eks-node-labeler",
+      "default/data",
+      "kube-system/eks-node-labeler",
+      "kube-system/eks-node-labeler",
+    ]);
   });
 
   it("refuses an empty namespace, as from an unset shell variable", async () => {

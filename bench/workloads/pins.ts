@@ -40,7 +40,11 @@ export const pinPerZone: Workload = {
       return [
         figure("cordon to new holder, median of 10", median(moves), "ms", 100),
         figure("cordon to new holder, slowest", Math.max(...moves), "ms", 100),
-        figure("CPU per cordon and uncordon", (cpuMs(labeler.pid) - cpuBefore) / moves.length, "ms"),
+        figure(
+          "CPU per cordon and uncordon",
+          (cpuMs(labeler.pid) - cpuBefore) / moves.length,
+          "ms",
+        ),
       ];
     };
   },
