@@ -76,7 +76,7 @@ it("reads the server's refusals, in an answer and in a watch", async () => {
   };
   const [inJson, inProtobuf] = await Promise.all(
     [undefined, NODE].map((protobuf) =>
-      client.json({ ...request, protobuf }).catch((error) => error),
+      client.call({ ...request, protobuf }).catch((error) => error),
     ),
   );
   expect(inProtobuf.status).toEqual({

@@ -1,6 +1,6 @@
 export type StringMap = Readonly<Record<string, string>>;
 
-/** Reads a key that users chose: `constructor` is a valid label, and every object inherits one. */
+/** Reads a key that users chose. A plain lookup of the valid label `constructor` would find the inherited one. */
 export function own<Value>(map: Readonly<Record<string, Value>>, key: string): Value | undefined {
   return Object.hasOwn(map, key) ? map[key] : undefined;
 }

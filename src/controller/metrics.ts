@@ -133,7 +133,7 @@ export class Metrics implements Meter {
     this.#gauge("pin_shortfall", "Eligible holders that a pin lacks.", ["pin"], () =>
       [...pins.plans].map(([pin, { shortfall }]) => [{ pin }, shortfall]),
     );
-    // Only the leader keeps these two up to date, and a former leader's must not page anyone.
+    // Only the leader keeps the next two up to date. A standby reports 0, so that it raises no alert.
     this.#gauge("skips", "Keys and nodes that are being skipped now.", ["reason"], () => {
       const skippers = context.leadership.isLeader ? [...nodes.all(), ...pins.plans.values()] : [];
       const skips = skippers.flatMap((each) => each.skips);

@@ -5,49 +5,49 @@ const FIRST_WAIT_MS = 500;
 const MAX_WAIT_MS = 30_000;
 const FORGET_AFTER_MS = 2 * MAX_WAIT_MS;
 
-interface History {
+interface Repairs {
   change: Change;
-  wasHeldBack: boolean;
+  wasPutOff: boolean;
   repeats: number;
   at: number;
 }
 
 /** Notices when we keep making the same change to one node, which means that someone undoes it. */
 export class RevertTracker {
-  readonly #history = new Map<string, History>();
+  readonly #repairs = new Map<string, Repairs>();
 
   record(changes: readonly Change[], now: number): void {
-    for (const [name, { at }] of this.#history)
-      if (now - at > FORGET_AFTER_MS) this.#history.delete(name);
+    for (const [name, { at }] of this.#repairs)
+      if (now - at > FORGET_AFTER_MS) this.#repairs.delete(name);
     for (const change of changes) {
-      const { repeats = 0, wasHeldBack = false } = this.#repeated(change, now) ?? {};
-      this.#history.set(nameOf(change), { change, wasHeldBack, repeats: repeats + 1, at: now });
+      const { repeats = 0, wasPutOff = false } = this.#repeated(change, now) ?? {};
+      this.#repairs.set(nameOf(change), { change, wasPutOff, repeats: repeats + 1, at: now });
     }
   }
 
-  /** How long to hold `changes` back. One change that is not contested takes the rest with it. */
+  /** How long to put `changes` off. If any of them is not contested, all are written at once. */
   waitMs(changes: readonly Change[], now: number): number {
     const waits = withoutBookkeeping(changes).map((change) => {
-      const history = this.#repeated(change, now);
-      if (!history || history.repeats < FREE_REPAIRS) return 0;
-      const gapMs = Math.min(MAX_WAIT_MS, FIRST_WAIT_MS * 2 ** (history.repeats - FREE_REPAIRS));
-      history.wasHeldBack ||= history.at + gapMs > now;
-      return history.at + gapMs - now;
+      const repairs = this.#repeated(change, now);
+      if (!repairs || repairs.repeats < FREE_REPAIRS) return 0;
+      const gapMs = Math.min(MAX_WAIT_MS, FIRST_WAIT_MS * 2 ** (repairs.repeats - FREE_REPAIRS));
+      repairs.wasPutOff ||= repairs.at + gapMs > now;
+      return repairs.at + gapMs - now;
     });
     return Math.max(0, Math.min(...waits));
   }
 
-  /** The changes that came back too fast. They count as contested between repairs too. */
+  /** The changes that were reverted so fast that a repair had to wait. They stay listed between repairs. */
   contested(now: number): Change[] {
-    return [...this.#history.values()].flatMap(({ change }) =>
-      this.#repeated(change, now)?.wasHeldBack ? [change] : [],
+    return [...this.#repairs.values()].flatMap(({ change }) =>
+      this.#repeated(change, now)?.wasPutOff ? [change] : [],
     );
   }
 
-  #repeated(change: Change, now: number): History | undefined {
-    const history = this.#history.get(nameOf(change));
-    return history && history.change.after === change.after && now - history.at <= FORGET_AFTER_MS
-      ? history
+  #repeated(change: Change, now: number): Repairs | undefined {
+    const repairs = this.#repairs.get(nameOf(change));
+    return repairs && repairs.change.after === change.after && now - repairs.at <= FORGET_AFTER_MS
+      ? repairs
       : undefined;
   }
 }

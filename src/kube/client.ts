@@ -91,12 +91,12 @@ export class KubeClient {
     return this.#target.server.origin;
   }
 
-  /** Like `json`, with the retries that a command makes. The controller's queues make their own. */
+  /** Like `call`, with the retries that a command makes. The controller's queues make their own. */
   read<Result>(request: Request): Promise<Result> {
-    return retry(() => this.json<Result>(request), { signal: request.signal });
+    return retry(() => this.call<Result>(request), { signal: request.signal });
   }
 
-  async json<Result>(request: Request): Promise<Result> {
+  async call<Result>(request: Request): Promise<Result> {
     const response = await this.open(request);
     try {
       return parseBody<Result>(response, await readAll(response), request.protobuf);
@@ -108,10 +108,10 @@ export class KubeClient {
     }
   }
 
-  /** Like `json`, but a missing object is `undefined`. */
+  /** Like `call`, but a missing object is `undefined`. */
   async find<Result>(request: Request): Promise<Result | undefined> {
     try {
-      return await this.json<Result>(request);
+      return await this.call<Result>(request);
     } catch (error) {
       if (hasCode(error, 404)) return undefined;
       throw error;
@@ -252,7 +252,7 @@ export class KubeClient {
   }
 }
 
-/** A patch's `test` compares strings still encoded, so ours must be escaped as the server's are. */
+/** The API server runs a patch's `test` on JSON that is still encoded, so we escape text as Go does. */
 function encodeAsGo(value: unknown): string {
   return JSON.stringify(value).replace(
     /[<>&\u2028\u2029]/g,

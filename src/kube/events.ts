@@ -1,4 +1,4 @@
-/** Events on nodes. They are a courtesy: rate-limited, never retried, and never in the way. */
+/** Records Events on nodes. They are optional, so they are rate-limited, and no write waits for one. */
 import type { Clock } from "../base/clock.ts";
 import { messageOf } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
@@ -49,7 +49,7 @@ export class EventRecorder {
     const guard = (): void => checkLeadership(leadership);
     // A node has no namespace, and the API server wants its Events in this one.
     const sent: Promise<unknown> = kube
-      .json({
+      .call({
         action: "create events",
         method: "POST",
         path: "/api/v1/namespaces/default/events",

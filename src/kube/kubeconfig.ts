@@ -25,7 +25,7 @@ export function fromKubeconfig(files: readonly string[], contextName: string | u
       }
       return { file, config, raw: raw ?? {} };
     } catch (error) {
-      // Only the first line: the parser goes on to quote the file, which holds secrets.
+      // Keep only the first line, because the rest of the message quotes the file, which holds secrets.
       throw new Error(`cannot read the kubeconfig ${file}: ${messageOf(error).split("\n")[0]}`);
     }
   });
@@ -71,7 +71,7 @@ export function fromKubeconfig(files: readonly string[], contextName: string | u
           "Impersonate-User": user.as,
           "Impersonate-Group": user["as-groups"] ?? [],
         });
-      // The library's agent closes each connection. It is kept only where it is the way to a proxy.
+      // The library's agent does not keep connections alive, so we use it only to go through a proxy.
       return cluster.proxyUrl ? options : { ...options, agent: undefined };
     },
   };

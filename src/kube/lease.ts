@@ -1,4 +1,7 @@
-/** Leader election on a Lease, with client-go's timings. A Lease fences nothing, so `checkLeadership` must. */
+/**
+ * Leader election on a Lease, with client-go's timings. The API server does not stop a former leader
+ * from writing, so each write calls `checkLeadership` just before it leaves.
+ */
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
@@ -56,7 +59,7 @@ export function checkLeadership(leadership: Leadership): void {
 }
 
 export interface ElectorContext {
-  kube: Pick<KubeClient, "namespace" | "json" | "find">;
+  kube: Pick<KubeClient, "namespace" | "call" | "find">;
   log: Logger;
   clock: Clock;
 }
@@ -79,8 +82,8 @@ export class LeaseElector implements Leadership {
   /** Expiry is timed from when we saw the Lease change, because other hosts' clocks differ. */
   #observed = { spec: "", at: 0 };
   #lease: Lease | undefined;
-  /** A claim whose answer was lost, or a term that has lapsed, can still leave our name there. */
-  #hasClaimed = false;
+  /** Our name can be on the Lease although we do not lead, if an answer was lost or a term has lapsed. */
+  #hasWritten = false;
 
   constructor({ kube, log, clock }: ElectorContext, name: string, config: ConfigRevision) {
     this.#client = kube;
@@ -122,7 +125,7 @@ export class LeaseElector implements Leadership {
   }
 
   async release(): Promise<void> {
-    if (!this.#hasClaimed) return;
+    if (!this.#hasWritten) return;
     this.#endTerm();
     try {
       const lease = await this.#read();
@@ -147,7 +150,7 @@ export class LeaseElector implements Leadership {
       acquireTime,
     } = lease?.spec ?? {};
     const isOurs = holderIdentity === this.#identity;
-    // A Lease that was deleted still had a holder, who may not have noticed yet.
+    // If the Lease was deleted, keep waiting out its last holder, who may not have noticed yet.
     if (lease && JSON.stringify(lease.spec) !== this.#observed.spec) {
       this.#observed = {
         spec: JSON.stringify(lease.spec),
@@ -163,9 +166,9 @@ export class LeaseElector implements Leadership {
       return false;
     }
 
-    // MicroTime needs six digits.
+    // Kubernetes' MicroTime needs six decimals.
     const now = new Date(sent.wall).toISOString().replace("Z", "000Z");
-    this.#hasClaimed = true;
+    this.#hasWritten = true;
     this.#lease = await this.#store({
       metadata: lease?.metadata ?? { name: this.#name },
       spec: {
@@ -176,7 +179,7 @@ export class LeaseElector implements Leadership {
         leaseTransitions: isOurs ? leaseTransitions : leaseTransitions + 1,
       },
     });
-    // The process was frozen while it waited, so this answer proves nothing.
+    // The answer took so long, perhaps in a frozen process, that the Lease may have expired since.
     if (this.#timeLeftMs(sent) <= 0) return false;
     const isNewTerm = !this.isLeader;
     if (isNewTerm) this.#beginTerm();
@@ -245,7 +248,7 @@ export class LeaseElector implements Leadership {
       timeoutMs: REQUEST_TIMEOUT_MS,
       isVital: true,
     };
-    return this.#client.json<Lease>(
+    return this.#client.call<Lease>(
       lease.metadata.resourceVersion
         ? {
             ...common,

@@ -25,7 +25,7 @@ export function getNode(client: KubeClient, name: string): Promise<KubeNode | un
 
 export interface Conditions {
   preconditions?: readonly Precondition[];
-  /** Land only if nothing at all has changed, so that a copy which is still in flight cannot. */
+  /** Land only if the node has not changed at all, so that a delayed duplicate of the patch cannot land. */
   exactVersion?: boolean;
   /** Have admission judge the patch, and store nothing. */
   dryRun?: boolean;
@@ -64,7 +64,7 @@ export async function patchNode(
       protobuf: NODE,
       isMetadataOnly: !changes.some(({ target }) => target === "taint"),
     } as const;
-    return viewNode(await client.json<KubeNode>({ ...request, body, ...options }));
+    return viewNode(await client.call<KubeNode>({ ...request, body, ...options }));
   } catch (error) {
     if (isLostRace(error)) return undefined;
     throw error;

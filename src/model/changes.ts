@@ -7,11 +7,11 @@ import { formatTaint, taintId, type Effect, type Taint } from "./taints.ts";
 
 export interface Change<Target = NodeTarget> {
   target: Target;
-  /** A taint's is `KEY:EFFECT`. */
+  /** For a taint, this is `KEY:EFFECT`. */
   key: string;
-  /** Absent: the key is added. */
+  /** This is absent if the key is added. */
   before?: string;
-  /** Absent: the key is removed. */
+  /** This is absent if the key is removed. */
   after?: string;
   rule: string;
 }
@@ -71,7 +71,7 @@ export function applyToMap(map: StringMap, changes: readonly Change<unknown>[]):
   return Object.fromEntries(result);
 }
 
-/** The operations that make `changes`, with no conditions: enough where the node is not stored yet. */
+/** The operations that make `changes`, with no conditions. The webhook needs none, as the node is not stored yet. */
 export function patchOperations(node: NodeView, changes: readonly Change[]): Operation[] {
   const taints = only("taint", changes);
   return [
@@ -85,7 +85,8 @@ export function patchOperations(node: NodeView, changes: readonly Change[]): Ope
 
 /**
  * A patch that lands only on this very node, and only while its preconditions and all that it replaces
- * are as we read them. Unlike a resourceVersion, a heartbeat fails none of this. `null` means absent.
+ * are as we read them. A heartbeat would fail a test of the resourceVersion, but fails none of these.
+ * A test against `null` passes if the path is absent.
  */
 export function conditionalPatch(
   node: NodeView,
@@ -132,7 +133,7 @@ function applyToTaints(taints: readonly Taint[], changes: readonly Change[]): re
   for (const { key: id, after } of changes) {
     const { key, effect } = splitTaintId(id);
     if (after === undefined) result.delete(id);
-    // As the API server will store it, with no empty value, since the next patch tests this list.
+    // The API server drops an empty value. Our copy must match, because the next patch tests this list.
     else result.set(id, after === "" ? { key, effect } : { key, value: after, effect });
   }
   return [...result.values()];

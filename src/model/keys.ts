@@ -56,7 +56,7 @@ export function labelValueProblem(value: string): string | undefined {
   return value === "" ? undefined : nameProblem("the value", value);
 }
 
-/** As aws-node-labeler cleans: a run of other characters becomes a dash, and the ends are trimmed. */
+/** Cleans a value as aws-node-labeler does: a run of other characters becomes a dash, and the ends are trimmed. */
 export function cleanLabelValue(value: string): string {
   const dashed = value.replace(/[^-\w.]+/g, "-");
   return /[A-Za-z0-9](?:.*[A-Za-z0-9])?/.exec(dashed)?.[0] ?? "";
@@ -74,7 +74,10 @@ export function isUnder(key: string, domains: readonly string[]): boolean {
   return domains.some((domain) => prefix === domain || prefix.endsWith(`.${domain}`));
 }
 
-/** NodeRestriction's rule. A registration that carries any other label is rejected whole. */
+/**
+ * Whether NodeRestriction lets a kubelet set the label. It rejects a registration that has any other.
+ * https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction
+ */
 export function kubeletMaySetLabel(key: string): boolean {
   return (
     !isUnder(key, ["kubernetes.io", "k8s.io"]) ||
@@ -83,7 +86,7 @@ export function kubeletMaySetLabel(key: string): boolean {
   );
 }
 
-/** Invariant: tags are less trusted than the config, so these keys need `from_tags.allow`. */
+/** Tags are less trusted than the config, so these keys need `from_tags.allow`. */
 export function isProtectedFromTags(key: string): boolean {
   return (
     key !== "node.kubernetes.io/lifecycle" &&

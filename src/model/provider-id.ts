@@ -12,7 +12,8 @@ export interface InstanceRef {
 export type NoInstance = "no-provider-id" | "fargate" | "not-ec2";
 
 const EC2_PROVIDER_ID = /^(?:aws:\/\/\/(?:([^/]*)\/)?)?(i-[0-9a-f]{1,64})$/;
-// Through the first number, which also fits Local Zones and Wavelength but not zone ids (use1-az4).
+// A zone's name starts with its region, up to the first number. That is also true of Local Zones and
+// Wavelength Zones. A zone id such as use1-az4 does not match.
 const REGION = /^[a-z]{2,4}(?:-[a-z]{1,16}){1,3}-\d{1,2}(?!\d)/;
 
 export function locateInstance(

@@ -20,7 +20,7 @@ export interface NodeRecord {
   tagged: readonly AttachedKind[];
 }
 
-/** A damaged record proves nothing and is replaced. A later release's is left as it is. */
+/** A damaged record counts as empty and is replaced. A record from a later release is left as it is. */
 export type Unreadable = "damaged" | "newer";
 
 export const EMPTY_RECORD: NodeRecord = {
@@ -80,7 +80,7 @@ export function readNodeRecord(
     : { record: parsed };
 }
 
-/** Equal records give equal text. An empty one gives none, so that it leaves no trace. */
+/** Equal records give equal text. An empty record gives no text, so the annotation is removed. */
 export function formatNodeRecord(record: NodeRecord): string | undefined {
   const lists = LISTS.filter((name) => record[name].length > 0).map((name) => [
     name,

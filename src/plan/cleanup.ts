@@ -83,7 +83,7 @@ export function planNodeCleanup(
 ): Change[] {
   const { record, unreadable } = readNodeRecord(node, owner);
   if (unreadable === "newer") return [];
-  // A kubelet can forge the record.
+  // A kubelet can forge the record, so these taints stay even if it lists them.
   const isRemovable = (taint: string): boolean => !isSystemTaint(taint) && taint !== gate;
   const remove = (target: NodeTarget, keys: readonly string[], current: StringMap): Change[] =>
     [...new Set(keys)].flatMap((key) => {

@@ -33,7 +33,7 @@ interface RunOptions extends GlobalOptions {
 
 const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1)$/;
 const TOKEN = /^[\w-]{16,256}$/;
-// Room to finish the writes in flight and release the Lease, inside a pod's 30 s of grace.
+// This is long enough to finish the writes in flight and release the Lease, inside a pod's 30 s of grace.
 const STOP_LIMIT_SECONDS = 20;
 
 export async function run(options: RunOptions): Promise<void> {
@@ -56,7 +56,7 @@ export async function run(options: RunOptions): Promise<void> {
   if (!(await output.close(stopper.signal))) process.exit();
 }
 
-/** A hanging credential plugin, for one, does not heed the signal. */
+/** Fails some time after the signal, because a call such as a hanging credential plugin cannot be aborted. */
 async function overdue(stop: AbortSignal): Promise<never> {
   await once(stop, "abort");
   await pause(STOP_LIMIT_SECONDS * 1000);
