@@ -32,6 +32,8 @@ async function startAndJoin(rig: Rig, config: object) {
   const [late, ...running] = rig.machines;
   if (!late) throw new Error("the fleet is empty");
   await rig.populate(running);
+  // A young node is read again after 15 and 60 seconds, which would make the calls depend on speed.
+  await rig.sandbox.cluster.backdateNodes();
   const writesBefore = await rig.nodeWrites();
   const { labeler, ms } = await rig.settle([], { config });
   const start = {
@@ -48,11 +50,7 @@ async function startAndJoin(rig: Rig, config: object) {
     const { labels } = (await kube.node(late.name)).metadata;
     return `${ROLE.name}group-0` in labels;
   });
-  // A young node is read again after some seconds, so only the calls for this one count.
-  const joinCalls = aws.calls.filter(
-    ({ action, ids }) => SOURCE_ACTIONS.includes(action) || ids.includes(late.instanceId),
-  ).length;
-  return { ...start, joinCalls };
+  return { ...start, joinCalls: aws.calls.length };
 }
 
 export const sources: Workload = {

@@ -2,23 +2,18 @@
 import type { Instance } from "@aws-sdk/client-ec2";
 import { messageOf } from "../base/errors.ts";
 import type { StringMap } from "../base/maps.ts";
-import type { NodeView } from "../model/node.ts";
 import type { Why } from "../model/outcome.ts";
 import type { AttachedKind, Policy } from "../model/policy.ts";
 import type { InstanceRef } from "../model/provider-id.ts";
-import { readNodeRecord } from "../model/record.ts";
-import { isClaimVolumeTag } from "../model/tag-keys.ts";
 import {
   ABSENT,
   instanceFacts,
   readingOf,
-  resourceFacts,
   type Facts,
   type InstanceFacts,
   type Reading,
-  type Resource,
 } from "./facts.ts";
-import { ATTACHED_SOURCES, relatedSourcesOf, VARIABLE_SHAPES } from "./sources/index.ts";
+import { relatedSourcesOf, VARIABLE_SHAPES } from "./sources/index.ts";
 import { instance as instanceSource } from "./sources/instance.ts";
 import type { RelatedSource, Source } from "./sources/source.ts";
 import { spot } from "./sources/spot.ts";
@@ -59,13 +54,6 @@ interface Answer extends Gap {
 // All the nodes of one type, subnet, image or group share one reading of it.
 const sharedReadings = new WeakMap<object, { policy: Policy; reading: Reading }>();
 
-/** The kinds that the policy tags, and those that an earlier policy tagged and that are not clean yet. */
-export function attachedKinds(policy: Policy, node: NodeView): AttachedKind[] {
-  return [
-    ...new Set([...policy.needs.attached, ...readNodeRecord(node, policy.owner).record.tagged]),
-  ];
-}
-
 export async function gatherFacts(request: Request): Promise<Facts> {
   const { policy, lookups, subject, isOnDemand } = request;
   const sources = relatedSourcesOf(policy);
@@ -93,33 +81,6 @@ export async function gatherFacts(request: Request): Promise<Facts> {
     answers.find(({ error }) => error) ?? answers.find((answer) => answer.gap) ?? {};
   const related = sources.map(({ name }, index) => [name, answers[index]?.reading]);
   return { instance, related: Object.fromEntries(related), ...gap };
-}
-
-/** Runs apart from `gatherFacts`, so that EC2 tags never delay a node's labels or its gate. */
-export async function gatherAttached(
-  { policy, lookups, subject, attached: kinds }: Request,
-  instance: InstanceFacts,
-): Promise<{ attached: Facts["attached"]; error?: unknown }> {
-  const attached: Partial<Record<AttachedKind, Resource[]>> = {};
-  let failure: unknown;
-  const read = async (kind: AttachedKind, id: string): Promise<Resource[]> => {
-    const source = ATTACHED_SOURCES[kind];
-    const item = await lookups.get(source, id, subject);
-    const tags = item && source.tagsOf(item);
-    const isNodes = tags && !Object.keys(tags).some(isClaimVolumeTag);
-    return isNodes ? [resourceFacts(policy, id, tags)] : [];
-  };
-  await Promise.all(
-    kinds.map(async (kind) => {
-      try {
-        const ids = instance.attachedIds?.[kind];
-        if (ids) attached[kind] = (await Promise.all(ids.map((id) => read(kind, id)))).flat();
-      } catch (error) {
-        failure = error;
-      }
-    }),
-  );
-  return { attached, error: failure };
 }
 
 /**

@@ -1,8 +1,11 @@
 /** Reads all the facts of one node, for the controller and for commands. */
 import type { NodeView } from "../model/node.ts";
-import type { Policy } from "../model/policy.ts";
-import type { Facts } from "./facts.ts";
-import { attachedKinds, gatherAttached, gatherFacts, type Lookups } from "./gather.ts";
+import type { AttachedKind, Policy } from "../model/policy.ts";
+import { readNodeRecord } from "../model/record.ts";
+import { isClaimVolumeTag } from "../model/tag-keys.ts";
+import { resourceFacts, type Facts, type InstanceFacts, type Resource } from "./facts.ts";
+import { gatherFacts, type Lookups, type Request } from "./gather.ts";
+import { ATTACHED_SOURCES } from "./sources/index.ts";
 
 export interface ReadOptions {
   /** The lookups go ahead of a resync's backlog. */
@@ -33,4 +36,38 @@ export async function readFacts(
   options.onInstance?.(facts);
   const { attached, error } = await gatherAttached(request, facts.instance);
   return error === undefined ? { ...facts, attached } : { error, ...facts, attached };
+}
+
+/** The kinds that the policy tags, and those that an earlier policy tagged and that are not clean yet. */
+function attachedKinds(policy: Policy, node: NodeView): AttachedKind[] {
+  return [
+    ...new Set([...policy.needs.attached, ...readNodeRecord(node, policy.owner).record.tagged]),
+  ];
+}
+
+/** Runs apart from `gatherFacts`, so that EC2 tags never delay a node's labels or its gate. */
+async function gatherAttached(
+  { policy, lookups, subject, attached: kinds }: Request,
+  instance: InstanceFacts,
+): Promise<{ attached: Facts["attached"]; error?: unknown }> {
+  const attached: Partial<Record<AttachedKind, Resource[]>> = {};
+  let failure: unknown;
+  const read = async (kind: AttachedKind, id: string): Promise<Resource[]> => {
+    const source = ATTACHED_SOURCES[kind];
+    const item = await lookups.get(source, id, subject);
+    const tags = item && source.tagsOf(item);
+    const isNodes = tags && !Object.keys(tags).some(isClaimVolumeTag);
+    return isNodes ? [resourceFacts(policy, id, tags)] : [];
+  };
+  await Promise.all(
+    kinds.map(async (kind) => {
+      try {
+        const ids = instance.attachedIds?.[kind];
+        if (ids) attached[kind] = (await Promise.all(ids.map((id) => read(kind, id)))).flat();
+      } catch (error) {
+        failure = error;
+      }
+    }),
+  );
+  return { attached, error: failure };
 }

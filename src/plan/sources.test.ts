@@ -102,7 +102,7 @@ it("reads node.info without AWS", async () => {
 
 it("refuses a field that would never settle", async () => {
   const config = { labels: [{ name: "a", expr: "subnet.AvailableIpAddressCount" }] };
-  await expect(policyOf(config)).rejects.toThrow("AvailableIpAddressCount");
+  await expect(policyOf(config)).rejects.toThrow("never settle");
 });
 
 describe("denied group tags", () => {
@@ -213,6 +213,13 @@ describe("name_suffix", () => {
         reasons: ["source-denied", "label-pending"],
       });
     }
+  });
+
+  it("lets another rule restore a key under its prefix while its source is denied", async () => {
+    const both = { labels: [{ name: "ami/any" }, { name: "ami/", name_suffix: "image.Name" }] };
+    const { after } = await plan(both);
+    const drifted = applyChanges(after, [{ target: "label", key: "ami/any", rule: "" }]);
+    expect((await plan(both, { denied: ["image"] }, drifted)).made).toEqual(["+label ami/any="]);
   });
 
   it("works on annotations and taints", async () => {

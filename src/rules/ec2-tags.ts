@@ -31,7 +31,7 @@ export function tagProposals(context: RuleContext): TagProposal[] {
 }
 
 /** The rule's key as the config spells it. */
-export function patternOf({ key, copies: kind }: TagRule): string {
+function patternOf({ key, copies: kind }: TagRule): string {
   return kind === "prefix" ? `${key}*` : key;
 }
 

@@ -46,7 +46,7 @@ export function identityMismatch(node: NodeView, instanceId: string): Why {
   };
 }
 
-/** Labels are settled first, because every other rule sees their result. */
+/** Labels are resolved first, because the other rules see the result. */
 export class Proposals {
   readonly warnings: Warning[] = [];
   readonly #input: PlanInput;
@@ -164,7 +164,8 @@ export class Proposals {
   }
 
   #owned(target: NodeTarget): readonly string[] {
-    return this.#input.record[`${target}s`];
+    const current = this.#current[target];
+    return this.#input.record[`${target}s`].filter((key) => Object.hasOwn(current, key));
   }
 
   #tagProposal(proposal: Proposal): Proposal {
@@ -204,7 +205,7 @@ export class Proposals {
     return { ...proposal, outcome: withheld ?? valueOf(value) };
   }
 
-  /** A label that a kubelet could not give itself must not be had by claiming another's instance. */
+  /** A kubelet must not gain a label that it may not set by claiming another node's instance. */
   #withheld(key: string, value: string): Outcome | undefined {
     const { node, facts } = this.#input;
     if (kubeletMaySetLabel(key) || own(node.labels, key) === value) return undefined;

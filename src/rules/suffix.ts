@@ -1,11 +1,6 @@
 /** Entries with `name_suffix`, whose key is the fixed name followed by an expression's result. */
 import { splitTaintId } from "../model/changes.ts";
-import {
-  annotationKeyProblem,
-  CAPACITY_TYPE_LABEL,
-  keyProblem,
-  PAUSED_LABEL,
-} from "../model/keys.ts";
+import { annotationKeyProblem, CAPACITY_TYPE_LABEL, keyProblem } from "../model/keys.ts";
 import { invalid, refused, withImplied, type Outcome, type Proposal } from "../model/outcome.ts";
 import {
   ruleMayWrite,
@@ -14,8 +9,8 @@ import {
   type Policy,
   type Rule,
 } from "../model/policy.ts";
-import { isRecordKey } from "../model/record.ts";
 import { taintId } from "../model/taints.ts";
+import { whyReserved } from "./from-tags.ts";
 import { evaluate, type RuleContext } from "./scope.ts";
 
 /**
@@ -48,7 +43,7 @@ export function suffixProposals(
   const key = fixed + ending.value;
   const problem = suffixProblem(target, key, ending.value);
   if (problem) return keyless(invalid("invalid-key", problem));
-  const reservation = whyReserved(context.policy, target, key);
+  const reservation = whyOutOfReach(context.policy, target, key);
   return [propose(key, reservation ? refused("", "reserved-key", reservation) : outcome)];
 }
 
@@ -60,14 +55,9 @@ function suffixProblem(target: NodeTarget, key: string, suffix: string): string 
   return problem && `the suffix ${JSON.stringify(suffix.slice(0, 80))} makes a bad key: ${problem}`;
 }
 
-function whyReserved(policy: Policy, target: NodeTarget, key: string): string | undefined {
-  if (target === "taint") return key === policy.gate.taint ? "the key is the gate" : undefined;
-  if (target === "annotation")
-    return isRecordKey(key) ? "the key belongs to the ownership record" : undefined;
-  if (key === PAUSED_LABEL) return "only an administrator pauses a node";
-  if (key === CAPACITY_TYPE_LABEL) return "the key is built in";
-  if (policy.pins.some((pin) => pin.key === key)) return "the key belongs to a pin";
-  return policy.nodeSelector.some((term) => term.key === key)
-    ? "the key belongs to node_selector"
-    : undefined;
+/** A suffix often comes from a tag, so it may not reach the keys that tags may not, nor these two. */
+function whyOutOfReach(policy: Policy, target: NodeTarget, key: string): string | undefined {
+  if (target === "taint" && key === policy.gate.taint) return "the key is the gate";
+  if (target === "label" && key === CAPACITY_TYPE_LABEL) return "the key is built in";
+  return whyReserved(policy, target, key);
 }
