@@ -37,7 +37,7 @@ export function renderReference(schema: JsonSchema): string {
       ]),
     ),
     "## Commands",
-    "Results go to stdout, and logs and progress to stderr. The exit code is 0 where nothing differs, 1 where `plan` or `verify` finds a difference, and 2 on an error. Every command takes these flags.",
+    "Results go to stdout, and logs and progress to stderr. The exit code is 0 where nothing differs, 1 where something differs or a check fails, as in `plan`, `lint`, `verify` or `test`, and 2 on an error. Every command takes these flags.",
     ...commandBlocks(createProgram(), []),
     "## Reason codes",
     "Whatever is skipped carries one of these, in logs, metrics, Events and `-o json`.",

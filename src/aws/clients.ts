@@ -19,14 +19,14 @@ export interface ClientConfig {
 export function clientConfig(region: string | undefined): ClientConfig {
   return {
     region,
-    // One for each region, because STS is called in the region of the client that asks.
+    // Regions do not share a provider, because STS is called in the region of the client that asks.
     credentials: credentialProvider(),
     requestHandler: {
       connectionTimeout: 3_000,
       requestTimeout: 10_000,
       socketTimeout: 15_000,
       throwOnRequestTimeout: true,
-      // HTTPS_PROXY and NO_PROXY, which Node.js reads from 24.5 on.
+      // Node.js 24.5 and later take HTTPS_PROXY and NO_PROXY from here.
       httpsAgent: { keepAlive: true, proxyEnv: process.env },
     },
   };

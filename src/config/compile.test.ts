@@ -152,6 +152,11 @@ it.each([
     "never work",
   ],
   [`labels: [{ name: a/, name_suffix: 'node.labels["a/b"]' }]`, "advice", "never sees a/b"],
+  [
+    'node_groups: [{ name: a, kubelet: { max_pods_expression: "maxpods + 3" } }]',
+    "error",
+    "expected CEL",
+  ],
   ["labels: [{ name: a, name_suffix: }]", "error", "name_suffix is empty"],
 ])("judges %s", async (text, severity, message) => {
   expect((await compileConfig(text)).problems).toMatchObject([

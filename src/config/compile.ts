@@ -67,7 +67,7 @@ export async function compileConfig(text: string, now = Date.now()): Promise<Com
   for (const { target, entry } of written) {
     const reportHere: Report = (severity, path, message) =>
       problems.push({ severity, message, ...source.locate(entry, path) });
-    // Taken for absent, a blank condition would apply its entry to every node.
+    // If a blank condition counted as absent, it would apply its entry to every node.
     for (const key of CEL_KEYS.filter((name) => source.isBlank(entry, name)))
       reportHere("error", [key], `${key} is empty`);
     const rest = kept.has(entry) ? undefined : sourceSchema.safeParse(entry).data;
@@ -112,6 +112,7 @@ export async function compileConfig(text: string, now = Date.now()): Promise<Com
     }),
   };
   checkConflicts(config, report);
+  await checkMaxPodsExpressions(config, report);
   for (const entry of writtenApprovals(source.data)) {
     // Taken for absent, a blank time would make the approval stand for good.
     if (source.isBlank(entry, "until"))
@@ -136,6 +137,16 @@ export async function compileConfig(text: string, now = Date.now()): Promise<Com
     nodeGroups: config.node_groups,
     problems: arrange(problems),
   };
+}
+
+/** CEL is loaded only if a group has such an expression. */
+async function checkMaxPodsExpressions(config: Config, report: Report): Promise<void> {
+  for (const [index, { settings }] of config.node_groups.entries()) {
+    if (settings.maxPodsExpression === undefined) continue;
+    const { expressionProblem } = await import("../node-groups/max-pods-expression.ts");
+    const problem = expressionProblem(settings.maxPodsExpression);
+    if (problem) report("error", ["node_groups", index, "kubelet", "max_pods_expression"], problem);
+  }
 }
 
 function writtenEntries(data: unknown): { target: Target; entry: Record<string, unknown> }[] {

@@ -7,7 +7,8 @@ export interface Position {
 
 /**
  * - `error`: nothing runs.
- * - `typo`: an unknown key or an impossible path. An error, but for aws-node-labeler's users.
+ * - `typo`: an unknown key or an impossible path. It is an error, unless the config uses only
+ *   aws-node-labeler's features.
  * - `skipped`: `validate` fails; `run` goes on and reports the entry for each node.
  * - `advice`: the config is valid, but probably not what was meant.
  */
@@ -29,7 +30,7 @@ export function formatProblem(
   return `${file}:${line}:${column}: ${label}: ${message}`;
 }
 
-/** In the file's order, each once. Past a screenful, one problem stands for the rest. */
+/** Sorts problems by position and drops repeats. Past the limit, only the worst of the rest is kept. */
 export function arrange(problems: readonly Problem[]): Problem[] {
   const distinct = new Map(problems.map((problem) => [formatProblem("", problem, ""), problem]));
   const sorted = [...distinct.values()].sort((a, b) => a.line - b.line || a.column - b.column);

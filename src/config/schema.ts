@@ -134,7 +134,7 @@ export const configSchema = z.strictObject({
   safety: safetySchema
     .prefault({})
     .describe("The brake, which holds a change that would disturb many running nodes."),
-  node_groups: list(nodeGroupSchema, "Kubelet settings, for `user-data` and `verify`."),
+  node_groups: list(nodeGroupSchema, "Kubelet settings, for `user-data`, `lint` and `verify`."),
   cluster_name: word
     .optional()
     .describe("The value of `cluster` in CEL. Default: from the instance's tags."),

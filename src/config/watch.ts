@@ -15,7 +15,7 @@ export async function* watchConfig(
   initial: string,
   signal: AbortSignal,
 ): AsyncGenerator<string | Error> {
-  // A pipe can be read only once, and would then pass for an empty config.
+  // A pipe can be read only once. A second read would look like an empty config.
   if (path === "-" || (await stat(path).catch(() => undefined))?.isFile() === false) return;
   const read = (): Promise<string | Error> =>
     readConfig(path).catch((error: unknown) => new Error(messageOf(error)));

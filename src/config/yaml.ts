@@ -68,7 +68,7 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
     void problems.push({ severity, message, ...positionOf(offset) });
   const startOf = (node: unknown): number => (node as Node | null)?.range?.[0] ?? 0;
 
-  // The library's own lookup scans the document once for each alias.
+  // Anchors are tracked here, because the library's lookup scans the whole document for each alias.
   const targets = new Map<Alias, Node | undefined>();
   let values = 0;
   let characters = 0;
@@ -89,7 +89,7 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
         );
       return convert(targets.get(node), depth + 1);
     }
-    // `when: !has(x)` is a tag on nothing, and would read as no condition at all.
+    // YAML reads `when: !has(x)` as a type tag with no value, which would mean no condition at all.
     if (isNode(node) && node.tag?.startsWith("!"))
       report(startOf(node), "text that starts with ! needs quotes", "typo");
     if (isMap(node)) return convertMap(node, depth);
@@ -106,7 +106,7 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
     }
     if (!isScalar(node)) return undefined;
     const typed = node.source ?? "";
-    // `key: value` with such a space is valid YAML, but one text instead of a map.
+    // With a no-break space, `key: value` is valid YAML, but it is one text and not a map.
     if (node.type === "PLAIN" && /^\w+:\u00a0/.test(typed))
       report(startOf(node) + typed.indexOf("\u00a0"), NO_BREAK_SPACE, "advice");
     return node.type === "PLAIN" && !node.tag?.endsWith(":str") && NULL.test(typed)
@@ -154,7 +154,7 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
     for (const step of path) {
       const known = typeof current === "object" && current ? offsets.get(current) : undefined;
       const child = (current as Record<PropertyKey, unknown> | undefined)?.[step];
-      // A list that was filtered is new, but its items are not.
+      // A filtered copy of a list has no recorded position, but its items still have theirs.
       const own =
         typeof child === "object" && child && part === "value"
           ? offsets.get(child)?.start
@@ -175,7 +175,7 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
       lineCounter,
     } as const;
     const [document, ...others] = parseAllDocuments(text, options);
-    // The later errors of a line follow from its first.
+    // Only a line's first error is reported, because the others follow from it.
     const byLine = groupBy(document?.errors ?? [], ({ pos }) => String(positionOf(pos[0]).line));
     for (const [error] of [...byLine.values()].slice(0, MAX_SYNTAX_ERRORS))
       if (error) report(error.pos[0], describeSyntaxError(error));

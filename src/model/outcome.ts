@@ -25,7 +25,7 @@ export type Outcome =
 
 export interface Proposal {
   target: Target;
-  /** A taint's is `KEY:EFFECT`, or the bare key where the effect could not be read. */
+  /** For a taint this is `KEY:EFFECT`, or the bare key if the effect could not be read. */
   key: string;
   /** Where the proposal comes from, for people: `line 12`, `tag aws.eks.node/labels`. */
   rule: string;
@@ -41,7 +41,7 @@ export interface Proposal {
 
 /** Rules are told apart by the identity of this object, since two can have the same name. */
 export interface RuleIdentity {
-  /** A taint's is `KEY:EFFECT`. */
+  /** For a taint this is `KEY:EFFECT`. */
   key: string;
   /** For people: `line 12`, `built in`. */
   name: string;
@@ -114,7 +114,10 @@ export function resolveKeys(proposals: readonly Proposal[]): Map<string, Resolut
   return resolutions;
 }
 
-/** A proposal that names no one key, followed by the same for each owned key that it may cover. */
+/**
+ * Takes a proposal whose key is a pattern. If its outcome keeps existing keys, the same outcome is
+ * added for each owned key that the pattern may cover.
+ */
 export function withImplied(
   proposal: Proposal,
   owned: readonly string[],

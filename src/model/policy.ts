@@ -8,7 +8,7 @@ import type { Fields } from "./shapes.ts";
 
 /** The variables of an expression. */
 export interface Scope {
-  /** What AWS describes, by variable. One that has no value is absent, as `spot` is on demand. */
+  /** What AWS describes, by variable. It has no value where the instance has no such item. */
   sources: Readonly<Record<string, Fields | undefined>>;
   tags: StringMap;
   node: { name: string; labels: StringMap; annotations: StringMap; info: Fields };
@@ -20,7 +20,7 @@ export interface Scope {
 
 export type Keys = ReadonlySet<string> | "all";
 
-/** What a rule reads: the keys of each map, and by the name of each source its top-level fields. */
+/** What a rule reads. A map lists its keys, and a source, under its name, lists top-level fields. */
 export interface Reads {
   tags?: Keys;
   labels?: Keys;
@@ -62,7 +62,7 @@ export interface TagPrefix {
 
 export interface FromTags {
   lists: boolean;
-  /** cluster-autoscaler's format is two of these. */
+  /** With `cluster_autoscaler`, these include its prefixes for labels and for taints. */
   prefixes: readonly TagPrefix[];
   allow: readonly string[];
   evict: boolean;

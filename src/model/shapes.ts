@@ -121,6 +121,6 @@ function rank(item: Data, type: FieldType): string {
   if (type === "InstancePrivateIpAddress")
     return JSON.stringify([!fields.Primary, fields.PrivateIpAddress]);
   if (type === "Tag") return fields.Key as string;
-  // Fields are in alphabetical order, which leads with the identifying one: DeviceName, GroupId.
+  // Fields are in alphabetical order, so an identifying one such as DeviceName or GroupId comes first.
   return typeof item === "number" ? pad(item) : JSON.stringify(item);
 }

@@ -44,7 +44,7 @@ export type TagChange = Change<"tag">;
 export interface TagPlan {
   kind: ResourceKind;
   id: string;
-  /** The ownership tag's included. */
+  /** These include the change to the ownership tag. */
   changes: TagChange[];
   skips: Skip[];
 }

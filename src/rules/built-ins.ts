@@ -10,7 +10,7 @@ const KNOWN_LIFECYCLES = [undefined, "spot", "capacity-block"];
 const NO_FIELDS = new Set<string>();
 
 export function capacityTypeRule(node: NodeView, instance: InstanceFacts | undefined): Rule {
-  // EKS knows better what to call a lifecycle that we have not met.
+  // For a lifecycle that this release does not know, the label that EKS set is kept.
   const existing = KNOWN_LIFECYCLES.includes(instance?.lifecycle)
     ? undefined
     : own(node.labels, CAPACITY_TYPE_LABEL);

@@ -39,7 +39,7 @@ export function compileValue(value: string): Evaluator {
         data = (data as Fields | undefined)?.[step];
       }
       if (typeof data !== "object" && data !== undefined) return valueOf(String(data));
-      // The original writes an absent enum as "", and selectors may rely on seeing the key.
+      // aws-node-labeler writes an absent enum as "", and selectors may rely on seeing the key.
       const hasParent = parent !== undefined && !Array.isArray(parent);
       return type === "enum" && hasParent ? valueOf("") : absent;
     },
