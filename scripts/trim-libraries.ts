@@ -11,6 +11,7 @@ export interface Replacement {
 }
 
 const KUBECONFIG = /client-node.dist.config\.js$/;
+const CEL_PLAN = /cel.dist.esm.plan\.js$/;
 
 /** A class whose module is evaluated only when the first instance is made. */
 function lazyClass(module: string, name: string): string {
@@ -43,6 +44,17 @@ const REPLACEMENTS: readonly Replacement[] = [
   { importer: /prom-client.index\.js$/, module: "./lib/cluster", contents: "" },
   { importer: /prom-client.index\.js$/, module: "./lib/pushgateway", contents: "" },
   { importer: /prom-client.index\.js$/, module: "./lib/summary", contents: "" },
+  // CEL's `plan` decodes the descriptors of its syntax tree at load, but only compares their names.
+  {
+    importer: CEL_PLAN,
+    module: "@bufbuild/cel-spec/cel/expr/checked_pb.js",
+    contents: 'export const CheckedExprSchema = { typeName: "cel.expr.CheckedExpr" };',
+  },
+  {
+    importer: CEL_PLAN,
+    module: "@bufbuild/cel-spec/cel/expr/syntax_pb.js",
+    contents: 'export let ExprSchema, ParsedExprSchema = { typeName: "cel.expr.ParsedExpr" };',
+  },
 ];
 
 const SDK_SCHEMAS = /@aws-sdk.client-[\w-]+.dist-es.schemas.schemas_0\.js$/;
