@@ -11,6 +11,8 @@ export const NODE_FLAGS: readonly string[] = [
   "--heap-growing-percent=15",
   // Young collections are now so small that waiting for other threads costs more than it saves.
   "--no-parallel-scavenge",
+  // For src/base/idle-memory.ts.
+  "--expose-gc",
 ];
 
 export const ENVIRONMENT: Readonly<Record<string, string>> = {
