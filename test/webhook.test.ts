@@ -2,6 +2,7 @@ import { generateKeyPairSync } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { request } from "node:https";
+import { connect as connectTcp } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
@@ -279,6 +280,14 @@ describe("on a standby", () => {
     await registerInTime();
     const logged = program.logs.filter(({ node }) => node?.startsWith("nnn"));
     expect(logged.map(({ node }) => node.length)).toEqual([253]);
+  });
+
+  it("serves a review that arrives behind many clients that send nothing", async () => {
+    const silent = Array.from({ length: 50 }, () => connectTcp(endpoint.port, "127.0.0.1"));
+    await Promise.all(silent.map((socket) => once(socket, "connect")));
+    expect((await post(review(launch()))).status).toBe(200);
+    for (const socket of silent) socket.resetAndDestroy();
+    expect((await post(review(launch()))).status).toBe(200);
   });
 
   it("hangs up on a client that sends nothing", async () => {

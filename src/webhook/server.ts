@@ -9,6 +9,7 @@ import type { Context } from "../controller/context.ts";
 import type { Operation } from "../model/changes.ts";
 import { admit } from "./admit.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
+import { queueConnections } from "./connection-queue.ts";
 import {
   BodyBudget,
   declaredBytes,
@@ -54,6 +55,7 @@ export async function createWebhookServer(
   const server = createServer(
     {
       ...certificate,
+      pauseOnConnect: true,
       handshakeTimeout: SLOW_CLIENT_MS,
       requestTimeout: SLOW_CLIENT_MS,
       headersTimeout: SLOW_CLIENT_MS,
@@ -64,6 +66,7 @@ export async function createWebhookServer(
     (incoming, response) => void webhook.serve(incoming, response).catch(() => response.destroy()),
   );
   server.maxConnections = MAX_CONNECTIONS;
+  queueConnections(server);
   void followCertificate(server, certDir, certificate, context.log, stop);
   return server;
 }
