@@ -282,6 +282,13 @@ describe("files as people save them", () => {
     ["nodes.json", clean["aws.json"], "kubectl get nodes -o json"],
     ["nodes.json", clean["nodes.json"].replaceAll('"Node"', '"Pod"'), "lists no nodes"],
     ["nodes.json", clean["nodes.json"].replace('"Node"', '"Service"'), "items[0].kind"],
+    [
+      "nodes.json",
+      "```json\n" + clean["nodes.json"],
+      'neither JSON nor YAML at the line "```json"',
+    ],
+    ["nodes.json", clean["nodes.json"].slice(0, -9), "cut off"],
+    ["nodes.json", "", "it is empty"],
     ["aws.json", clean["nodes.json"], "no Reservations"],
     ["aws.json", clean["aws.json"].slice(0, 500), "describe-instances"],
   ])("are refused where %s is something else", async (name, content, hint) => {

@@ -14,6 +14,7 @@ it.each([
   ["a map", "replicaCount: 2\nlabelerConfig:\n  labels:\n    - nmae: a\ndryRun: true\n", "4:7"],
   ["text", "# ours\nlabelerConfig: | # text\n  labels:\n    - nmae: a\ndryRun: true\n", "4:7"],
   ["CRLF", "a: 2\r\nlabelerConfig:\r\n  labels:\r\n    - nmae: a\r\nb: 1\r\n", "4:7"],
+  ["CR", "a: 2\rlabelerConfig:\r  labels:\r    - nmae: a\rb: 1\r", "4:7"],
   ["JSON", '{"a": 1,\n"labelerConfig": {"labels": [{"nmae": "a"}]}}', "2:31"],
   ["a subchart's", "labeler:\n  labelerConfig:\n    labels:\n      - nmae: a\n", "4:9"],
 ])("finds a typo at its place in the values, where the config is %s", async (_, values, place) => {

@@ -22,9 +22,11 @@ export interface ExtractedConfig {
   problems: Problem[];
 }
 
-/** Gives `saved` itself unless it has `labelerConfig`, at the top or under a subchart's name. */
-export function configIn(path: string, saved: string): ExtractedConfig {
-  const whole = { text: saved, problems: [] };
+/** Gives `original` itself unless it has `labelerConfig`, at the top or under a subchart's name. */
+export function configIn(path: string, original: string): ExtractedConfig {
+  const whole = { text: original, problems: [] };
+  // YAML takes a lone CR for a line break, and the library does not.
+  const saved = original.replace(/\r(?!\n)/g, "\n");
   // `readYaml` holds the limits on size and nesting, and the caller reports what it refuses.
   if (!saved.includes(KEY) || readYaml(saved).data === undefined) return whole;
   const lineCounter = new LineCounter();

@@ -151,7 +151,9 @@ function explained<Result>(
       });
     const [issue] = error instanceof z.ZodError ? error.issues : [];
     const where = [place, issue && toDotPath(issue.path)].filter(Boolean).join(".");
-    const cause = [where, issue?.message ?? messageOf(error)].filter(Boolean).join(": ");
+    const cause = [where, issue?.message ?? messageOf(error).replace(/\s+/g, " ")]
+      .filter(Boolean)
+      .join(": ");
     throw notOutputOf(path, command, cause);
   }
 }

@@ -1,7 +1,8 @@
 /** Cuts a stream of block YAML into the elements of its top-level lists, without parsing them. */
-import { parse } from "yaml";
+import { parse, YAMLParseError } from "yaml";
 import type { Piece, Splitter } from "./snapshot-file.ts";
 
+const MAX_QUOTED_LENGTH = 60;
 const BLANK = /^\s*(#|$)/;
 const DOCUMENT_MARK = /^(---|\.\.\.)\s*(#|$)/;
 const BARE_KEY = /^["']?(\w+)["']?:\s*(#.*)?$/;
@@ -37,7 +38,17 @@ export class YamlSplitter implements Splitter {
   }
 
   parse(source: Piece["source"]): unknown {
-    return parse(source.toString(), { prettyErrors: false, logLevel: "error" });
+    const text = source.toString();
+    try {
+      return parse(text, { prettyErrors: false, logLevel: "error" });
+    } catch (error) {
+      if (!(error instanceof YAMLParseError)) throw error;
+      const [line = ""] = text.slice(text.lastIndexOf("\n", error.pos[0] - 1) + 1).split("\n", 1);
+      const quoted = JSON.stringify(line.slice(0, MAX_QUOTED_LENGTH));
+      throw new Error(`it is neither JSON nor YAML at the line ${quoted}: ${error.message}`, {
+        cause: error,
+      });
+    }
   }
 
   #read(line: string): Piece[] {

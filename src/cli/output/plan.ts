@@ -51,7 +51,7 @@ export function renderPlan(report: PlanReport): string[] {
     ...section("Warnings", renderNotes(warnings)),
     ...section("Held changes", renderDiff(nodes.map(heldEdits))),
     ...section(
-      held > 0 ? "Workloads, if the held changes are approved" : "Workloads",
+      held > 0 ? "Workloads, counting the held changes too" : "Workloads",
       workloads ? renderWorkloads(workloads) : [],
     ),
     ...section("Held by the brake", renderHolds(holds, now)),
