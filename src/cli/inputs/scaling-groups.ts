@@ -90,10 +90,12 @@ export async function readScalingGroups(
       : "";
     result.errors.push(`the Auto Scaling group ${missing} was not found${remedy}`);
   }
-  if (cluster === undefined)
-    result.errors.push(
+  if (cluster === undefined) {
+    // With no node either, nothing at all has been checked.
+    (known.length > 0 ? result.warnings : result.errors).push(
       "no instance names the cluster, so its empty groups cannot be found; set cluster_name",
     );
+  }
   if (empty.length > 0) {
     result.warnings.push(
       `${empty.join(", ")}: no node matches node_selector, so it is not known whether the rules apply`,
