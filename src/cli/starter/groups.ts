@@ -1,35 +1,29 @@
 /** Describes the cluster's node groups as `node_groups` entries that `verify` passes. */
 import { compareText } from "../../base/compare-text.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { own, type StringMap } from "../../base/maps.ts";
 import { builtInType } from "../../facts/instance-types/table.ts";
-import { INSTANCE_TYPE_LABEL, NODE_GROUP_LABEL } from "../../model/keys.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { DEFAULT_GATE_TAINT } from "../../model/taints.ts";
 import { RESERVABLE, withheld, type Reservable } from "../../node-groups/allocatable.ts";
-import { defaultHardEviction, OS_NAMES, type Os } from "../../node-groups/defaults.ts";
-import { formatQuantity, MI, parseQuantity } from "../../node-groups/quantity.ts";
+import { defaultHardEviction, type Os } from "../../node-groups/defaults.ts";
+import { formatQuantity, MI } from "../../node-groups/quantity.ts";
 import { nodeGroupSchema } from "../../node-groups/schema.ts";
+import {
+  amountsOf,
+  groupOf,
+  instanceTypeOf,
+  podsOf,
+  systemOf,
+} from "../../node-groups/verify/node-facts.ts";
 import { reportOn } from "../../node-groups/verify/report.ts";
 import { count } from "../output/terminal.ts";
 
-/** The labels that name a node's group. eksctl puts its own on managed groups too. */
-const KINDS: StringMap = {
-  [NODE_GROUP_LABEL]: "managed",
-  "karpenter.sh/nodepool": "karpenter",
-  "alpha.eksctl.io/nodegroup-name": "self_managed",
-};
 const MAX_GROUPS = 200;
 
 export interface GroupSuggestion {
   comment: string;
   /** Absent where the config cannot describe the group. */
   entry?: object;
-}
-
-export function groupOf(labels: StringMap): { label: string; name: string } | undefined {
-  const label = Object.keys(KINDS).find((key) => own(labels, key));
-  return label === undefined ? undefined : { label, name: labels[label] ?? "" };
 }
 
 export function suggestGroups(nodes: readonly KubeNode[]): GroupSuggestion[] {
@@ -40,13 +34,13 @@ export function suggestGroups(nodes: readonly KubeNode[]): GroupSuggestion[] {
     }),
   ].sort(([a], [b]) => compareText(a, b));
   const taken = new Set<string>();
-  return groups.slice(0, MAX_GROUPS).map(([id, members]) => {
-    const [name = "", label = ""] = id.split(" ");
+  return groups.slice(0, MAX_GROUPS).map(([, members]) => {
+    const { name = "", label, kind } = groupOf(members[0]?.metadata.labels ?? {}) ?? {};
     // A NodePool may have the name of a managed group, and the config's names must differ.
-    const unique = taken.has(name) ? `${name}-${KINDS[label]}` : name;
+    const unique = taken.has(name) ? `${name}-${kind}` : name;
     taken.add(unique);
-    const selector = label === NODE_GROUP_LABEL && unique === name ? undefined : `${label}=${name}`;
-    return suggestGroup({ name: unique, kind: KINDS[label], selector }, members);
+    const selector = kind !== "self_managed" && unique === name ? undefined : `${label}=${name}`;
+    return suggestGroup({ name: unique, kind, selector }, members);
   });
 }
 
@@ -55,19 +49,13 @@ function suggestGroup(
   nodes: readonly KubeNode[],
 ): GroupSuggestion {
   const size = count(nodes.length, "node");
-  const os = shared(nodes, ({ status }) => osOf(status?.nodeInfo?.osImage ?? ""));
-  const isAutoMode = nodes.some(
-    ({ metadata }) => metadata.labels?.["eks.amazonaws.com/compute-type"] === "auto",
-  );
-  if (!os || isAutoMode) {
-    const why = isAutoMode
-      ? "EKS Auto Mode takes no user data"
-      : "they do not all run one supported OS";
+  const os = shared(nodes, (node) => systemOf(node).os);
+  if (!os) {
+    const other = nodes.map((node) => systemOf(node).unmodelled).find(Boolean);
+    const why = other ? `${other} is not supported` : "they do not all run one OS";
     return { comment: `${identity.name} has ${size}, and is left out because ${why}.` };
   }
-  const names = [
-    ...new Set(nodes.flatMap(({ metadata }) => metadata.labels?.[INSTANCE_TYPE_LABEL] ?? [])),
-  ].sort();
+  const names = [...new Set(nodes.flatMap((node) => instanceTypeOf(node) ?? []))].sort();
   const types = new Map(
     names.flatMap((name) => builtInType(name) ?? []).map((type) => [type.name, type]),
   );
@@ -81,9 +69,7 @@ function suggestGroup(
     return group !== undefined && reportOn(group, nodes, types, DEFAULT_GATE_TAINT).status === "ok";
   };
 
-  const pods = shared(nodes, ({ status }) =>
-    parseQuantity("pods", status?.allocatable?.pods ?? ""),
-  );
+  const pods = shared(nodes, podsOf);
   if (passes(base)) {
     const limit = pods === undefined ? "" : `, which allow ${pods} pods`;
     return { comment: `${size} with the default kubelet settings${limit}.`, entry: base };
@@ -117,24 +103,15 @@ function suggestGroup(
 }
 
 /** What the node keeps from pods beyond the OS's default eviction threshold. */
-function reservedOn({ status }: KubeNode, os: Os, resource: Reservable): string | undefined {
-  const capacity = parseQuantity(resource, status?.capacity?.[resource] ?? "");
-  const allocatable = parseQuantity(resource, status?.allocatable?.[resource] ?? "");
+function reservedOn(node: KubeNode, os: Os, resource: Reservable): string | undefined {
+  const { capacity, allocatable, hugePages } = amountsOf(node, resource);
   if (capacity === undefined || allocatable === undefined) return undefined;
-  const amount =
-    capacity -
-    allocatable -
-    withheld(resource, capacity, { eviction_hard: defaultHardEviction(os) });
+  const threshold = withheld(resource, capacity, { evictionHard: defaultHardEviction(os) });
+  const amount = capacity - allocatable - hugePages - threshold;
   if (amount < 0) return undefined;
   return resource !== "cpu" && amount % MI === 0
     ? `${amount / MI}Mi`
     : formatQuantity(resource, amount);
-}
-
-function osOf(image: string): Os | undefined {
-  return (Object.keys(OS_NAMES) as Os[]).find((os) =>
-    new RegExp(`^${OS_NAMES[os]}\\b`).test(image),
-  );
 }
 
 /** The value that all nodes have, if there is one. */

@@ -6,9 +6,9 @@ import { capacityTypeOf, type InstanceFacts } from "../../facts/facts.ts";
 import { cleanLabelValue } from "../../model/keys.ts";
 import type { NodeView } from "../../model/node.ts";
 import type { Policy } from "../../model/policy.ts";
+import { groupOf } from "../../node-groups/verify/node-facts.ts";
 import { isPlatformLabel, recordsOn } from "../../plan/adopt.ts";
 import { count } from "../output/terminal.ts";
-import { groupOf } from "./groups.ts";
 
 const INSTANCE_FIELDS = ["Architecture", "ImageId", "SubnetId"];
 const MAX_LABELS = 60;

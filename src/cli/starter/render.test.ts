@@ -22,7 +22,7 @@ function fleetOf(specs: readonly MachineSpec[]) {
       raw,
       described,
       node: viewNode(raw),
-      instance: instanceFacts(probe, described, false),
+      facts: { instance: instanceFacts(probe, described, false) },
     };
   });
 }
@@ -151,6 +151,18 @@ describe("node groups", () => {
     const [group] = configFor([showing(allocatable), showing(allocatable)]).node_groups;
     expect(group).toMatchObject({ name: "workers", os: "al2023", instance_types: ["m6i.2xlarge"] });
     expect(group.kubelet).toEqual(kubelet);
+  });
+
+  it("are found by the labels of Karpenter and eksctl too, and get names that differ", () => {
+    const member = (label: string) => ({
+      labels: { "eks.amazonaws.com/nodegroup": null, [label]: "workers" },
+    });
+    const fleet = [{}, member("karpenter.sh/nodepool"), member("alpha.eksctl.io/nodegroup-name")];
+    expect(configFor(fleet).node_groups).toMatchObject([
+      { name: "workers", kind: "self_managed", selector: "alpha.eksctl.io/nodegroup-name=workers" },
+      { name: "workers-managed", kind: "managed", selector: "eks.amazonaws.com/nodegroup=workers" },
+      { name: "workers-karpenter", kind: "karpenter", selector: "karpenter.sh/nodepool=workers" },
+    ]);
   });
 
   it("state nothing where the nodes differ, and leave out an OS that is not supported", () => {

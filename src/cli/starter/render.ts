@@ -1,9 +1,9 @@
 /** Writes the starter config. Text from tags and labels stays inside its comment or its quotes. */
 import { stringify } from "yaml";
-import { own } from "../../base/maps.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { recordAnnotation } from "../../model/record.ts";
 import { AUTOSCALER_TEMPLATE, listTagTarget } from "../../model/tag-lists.ts";
+import type { Surveyed } from "../../plan/fleet.ts";
 import { count, printable } from "../output/terminal.ts";
 import { suggestGroups } from "./groups.ts";
 import { suggestLabels, type Machine } from "./labels.ts";
@@ -12,26 +12,27 @@ const COMMENT_WIDTH = 94;
 // The config allows 65,536 characters of CEL. The rest is room for the user's own rules.
 const MAX_EXPRESSION_CHARACTERS = 40_000;
 
-/** `machines` are those of `nodes` whose instance was found. */
-export function starterConfig(nodes: readonly KubeNode[], machines: readonly Machine[]): string[] {
+/** `nodes` and `fleet` are the same nodes: with their capacity, and with their facts. */
+export function starterConfig(nodes: readonly KubeNode[], fleet: readonly Surveyed[]): string[] {
+  const machines = fleet.flatMap(({ node, facts: { instance } }) =>
+    instance ? [{ node, instance }] : [],
+  );
   const [cluster, ...otherClusters] = new Set(
     machines.flatMap(({ instance }) => instance.cluster ?? []),
   );
-  const isManaged = nodes.some(({ metadata }) =>
-    own(metadata.annotations ?? {}, recordAnnotation(undefined)),
-  );
+  const owner = freeOwner(fleet);
   const sections = [
     comment(
       `A starter config, made from ${count(nodes.length, "node")}. As it stands, it changes and removes nothing that they have. ` +
         "Check it with `plan`, and then hand the existing labels over with `adopt`.",
     ),
     cluster !== undefined && otherClusters.length === 0 ? yaml({ cluster_name: cluster }) : [],
-    isManaged
+    owner !== undefined
       ? [
           ...comment(
             "Another config already owns keys on these nodes. Without an owner of its own, this one would remove them.",
           ),
-          ...yaml({ owner: freeOwner(nodes) }),
+          ...yaml({ owner }),
         ]
       : [],
     [
@@ -93,12 +94,14 @@ function groupsSection(nodes: readonly KubeNode[]): string[] {
   ];
 }
 
-function freeOwner(nodes: readonly KubeNode[]): string {
-  for (let number = 1; ; number++) {
-    const owner = number === 1 ? "starter" : `starter-${number}`;
-    if (!nodes.some(({ metadata }) => own(metadata.annotations ?? {}, recordAnnotation(owner))))
-      return owner;
-  }
+/** An owner under which no node has a record. Nothing where the default one will do. */
+function freeOwner(fleet: readonly Surveyed[]): string | undefined {
+  const isTaken = (owner?: string): boolean =>
+    fleet.some(({ node }) => Object.hasOwn(node.annotations, recordAnnotation(owner)));
+  let owner: string | undefined;
+  for (let number = 1; isTaken(owner); number++)
+    owner = number === 1 ? "starter" : `starter-${number}`;
+  return owner;
 }
 
 /** Quoted for YAML 1.1, so that Helm reads the same. */
