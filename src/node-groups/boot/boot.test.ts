@@ -366,6 +366,12 @@ test.each([
   });
 });
 
+test("a flood of faults or of settings gets a short answer", () => {
+  expect(read("al2", bash("--max-pods=1\n".repeat(1000), CALL)).findings).toHaveLength(25);
+  const labels = Array.from({ length: 3000 }, (_, n) => `a${n}=b`);
+  expect(read("al2", withFlags(`--node-labels=${labels.join()}`)).findings).toEqual(["unreadable"]);
+});
+
 test("refuses gzip that holds far more than user data can", () => {
   expect(read("al2", gzipSync(Buffer.alloc(50_000_000))).findings).toEqual(["unreadable"]);
 });

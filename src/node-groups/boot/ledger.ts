@@ -25,6 +25,9 @@ export type Step = { channel: Channel; origin: Origin; field?: Field; key?: stri
   | { action: "doubt" }
 );
 
+/** Each costs a few bytes, so this is well above what user data of 16 KB holds in practice. */
+const MAX_STEPS = 2000;
+
 export type SetStep = Step & { action: "set" };
 
 export class Ledger {
@@ -32,6 +35,8 @@ export class Ledger {
 
   /** A step goes after all of its own channel and the weaker ones. */
   add(step: Step): void {
+    if (this.steps.length >= MAX_STEPS)
+      throw new Error(`it states more than ${MAX_STEPS} settings`);
     const strength = CHANNELS.indexOf(step.channel);
     const last = this.steps.findLastIndex(({ channel }) => CHANNELS.indexOf(channel) <= strength);
     this.steps.splice(last + 1, 0, step);

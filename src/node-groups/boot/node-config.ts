@@ -8,7 +8,7 @@ import { dig } from "../kubelet/settings.ts";
 import { describeType, fits, isMap, type ValueType } from "../kubelet/value-types.ts";
 import { error } from "./findings.ts";
 import type { SettingsReader } from "./settings-reader.ts";
-import { isKnown, type Origin, type Source } from "./source.ts";
+import { isKnown, MAX_TEXT_LENGTH, type Origin, type Source } from "./source.ts";
 import { readYamlDocument, type YamlDocument } from "./yaml-document.ts";
 
 export const API_VERSION = "node.eks.aws/v1alpha1";
@@ -55,6 +55,7 @@ export class NodeConfigReader {
 
   read(source: Source, channel: "config" | "drop-in"): void {
     const { reader } = this;
+    if (source.text.length > MAX_TEXT_LENGTH) return reader.doubt("flag", source.origin);
     const document = readYamlDocument(source);
     const { data, locate } = document;
     if (!isKnown(source.text) && !isMap(data)) return reader.doubt("flag", source.origin);

@@ -21,6 +21,7 @@ import { MENTIONS_KUBELET, runProgram } from "./shell/simple-command.ts";
 import { UNKNOWN, type Origin, type Source } from "./source.ts";
 
 const MAX_STEPS = 20_000;
+const MAX_CALLS = 20;
 /** Only AL2's bootstrap.sh reads these. */
 const AL2_VARIABLES = [EXTRA_ARGS, "USE_MAX_PODS", "CONTAINER_RUNTIME"];
 
@@ -38,8 +39,8 @@ export class Scripts implements Machine {
   /** Whether something ran that could not be followed. */
   hasOpaque = false;
   private readonly edits: Edit[] = [];
-  /** Where a variable that is not set was expanded. */
-  private unset: Origin[] = [];
+  /** Where a variable that is not set was last expanded, since the previous command. */
+  private unset: Origin | undefined;
   private readonly os: Os;
   private readonly reader: SettingsReader;
 
@@ -50,6 +51,9 @@ export class Scripts implements Machine {
 
   follow(action: Action): void {
     const process = new Process(this);
+    this.unset = undefined;
+    // Every action gets a few steps, so that one endless script does not hide the rest.
+    this.steps = Math.max(this.steps, 20);
     if (action.kind === "opaque") return this.onOpaque(action.origin, action.mentionsKubelet);
     if (action.kind === "write")
       return process.writeFile(action.path, action.content, action.append);
@@ -66,7 +70,6 @@ export class Scripts implements Machine {
       runProgram(shell);
     } catch (failure) {
       if (!(failure instanceof TooComplex || failure instanceof RangeError)) throw failure;
-      this.steps = MAX_STEPS / 100;
       this.onOpaque(
         first.origin,
         action.sources.some(({ text }) => MENTIONS_KUBELET.test(text)),
@@ -84,11 +87,13 @@ export class Scripts implements Machine {
 
   intercept(call: Call): { status: Status } | undefined {
     const { name, args, origin, process } = call;
+    const { unset } = this;
+    if (name !== "sudo") this.unset = undefined;
     if (
       name === BOOTSTRAP_PATH ||
       (name === "./bootstrap.sh" && call.script.text.includes("cd /etc/eks"))
     ) {
-      return { status: this.bootstrap(call) };
+      return { status: this.bootstrap(call, unset) };
     }
     if (/^(\/usr\/bin\/)?nodeadm$/.test(name) && args.includes("init")) {
       const message =
@@ -106,13 +111,13 @@ export class Scripts implements Machine {
     } else if (/^ ?--?[a-z]/.test(name)) {
       this.deadLine(call);
       return { status: false };
-    } else if (!call.script.text.includes(SIGNATURE)) return undefined;
+    } else if (!Object.values(FUNCTIONS).includes(name) || !call.script.text.includes(SIGNATURE))
+      return undefined;
     else if (name === FUNCTIONS.joinTaints) process.print(`${args.filter(Boolean).join(",")}\n`);
     else if (name === FUNCTIONS.addTags) {
       for (const list of ["labels", "taints"])
         process.set(list, [`${UNKNOWN},${process.get(list)?.[0]}`]);
-    } else if (name === FUNCTIONS.mergeConfig) this.mergeConfig(call);
-    else return undefined;
+    } else this.mergeConfig(call);
     return { status: undefined };
   }
 
@@ -122,7 +127,7 @@ export class Scripts implements Machine {
 
   onExpand(name: string, isSet: boolean, origin: Origin): void {
     this.unreadVariables.delete(name);
-    if (!isSet) this.unset = [...this.unset.slice(-20), origin];
+    if (!isSet) this.unset = origin;
   }
 
   onOpaque(origin: Origin, mentionsKubelet: boolean): void {
@@ -146,7 +151,7 @@ export class Scripts implements Machine {
     );
   }
 
-  private bootstrap(call: Call): Status {
+  private bootstrap(call: Call, unset: Origin | undefined): Status {
     const { origin, process } = call;
     if (this.os !== "al2") {
       const message =
@@ -160,14 +165,15 @@ export class Scripts implements Machine {
       this.reader.report({ ...finding, lost: strayFlags(call.args) });
       return false;
     }
-    for (const place of this.unset) {
-      if (place.part !== origin.part || (place.line ?? 0) < (origin.line ?? 0)) continue;
+    if (unset && (unset.line ?? 0) >= (origin.line ?? 0)) {
       const message =
         "The call of bootstrap.sh uses a variable that nothing has set, so it is empty.";
       this.reader.report(
-        warning("empty-variable", place, message, "Check the variable's spelling."),
+        warning("empty-variable", unset, message, "Check the variable's spelling."),
       );
     }
+    // Each call reads all of its flags, and every call after the second is the same mistake.
+    if (this.bootstrapCalls.length >= MAX_CALLS) throw new TooComplex();
     const replaced = this.files.get(BOOTSTRAP_PATH);
     const edits = [
       ...this.edits,

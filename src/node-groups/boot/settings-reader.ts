@@ -14,17 +14,22 @@ const BY_FLAG = new Map(FIELDS.flatMap((field) => (field.flag ? [[field.flag, fi
 const ADDED_TO_CONFIG = ["labels", "featureGates"];
 /** Real flags that look like misspellings of those in the table. */
 const LOOKALIKES = ["enable-load-reader", "vmodule"];
+const MAX_FINDINGS = 25;
 const NO_JOIN = "so the kubelet does not start";
 
 export class SettingsReader {
   readonly ledger = new Ledger();
   readonly findings: Finding[] = [];
+  private readonly reported = new Set<string>();
 
   /** A loop or a function can meet the same fault again, and it is reported once. */
   report(finding: Finding): void {
-    const identity = ({ message, origin }: Finding): string => JSON.stringify([message, origin]);
-    if (!this.findings.some((other) => identity(other) === identity(finding)))
-      this.findings.push(finding);
+    const identity = JSON.stringify([finding.message, finding.origin]);
+    if (this.reported.has(identity)) return;
+    this.reported.add(identity);
+    // A flood of warnings must not crowd out an error.
+    const alike = this.findings.filter(({ severity }) => severity === finding.severity);
+    if (alike.length < MAX_FINDINGS) this.findings.push(finding);
   }
 
   doubt(channel: Channel, origin: Origin, id: Partial<SettingId> = {}): void {

@@ -1,4 +1,5 @@
 /** Where text stands in user data, and how text with unknown pieces is held. */
+import { LineCounter } from "yaml";
 
 export interface Origin {
   /** The number of the MIME part, from 1. Absent for user data that is one document. */
@@ -14,6 +15,9 @@ export interface Source {
   text: string;
   origin: Origin;
 }
+
+/** A longer script, NodeConfig or value is not followed. */
+export const MAX_TEXT_LENGTH = 65_536;
 
 /** Stands in a string for a piece that is known only at boot. It is a private-use character. */
 export const UNKNOWN = "\uE000";
@@ -32,10 +36,16 @@ export function either(a: string, b: string): string {
   return (a + b).includes(",") ? `${UNKNOWN},${UNKNOWN}` : UNKNOWN;
 }
 
-export function originAt({ text, origin }: Source, offset: number): Origin {
-  let line = origin.line ?? 1;
-  for (let at = text.indexOf("\n"); at >= 0 && at < offset; at = text.indexOf("\n", at + 1)) line++;
-  return { ...origin, line };
+const lineCounters = new WeakMap<Source, LineCounter>();
+
+export function originAt(source: Source, offset: number): Origin {
+  let counter = lineCounters.get(source);
+  if (!counter) {
+    lineCounters.set(source, (counter = new LineCounter()));
+    counter.addNewLine(0);
+    for (const { index } of source.text.matchAll(/\n/g)) counter.addNewLine(index + 1);
+  }
+  return { ...source.origin, line: (source.origin.line ?? 1) + counter.linePos(offset).line - 1 };
 }
 
 export function describeOrigin({ part, line, isEks }: Origin): string {

@@ -3,7 +3,16 @@ import { error } from "../boot/findings.ts";
 import { MAX_USER_DATA_BYTES } from "../boot/user-data.ts";
 import { OS_NAMES, type Os } from "../defaults.ts";
 import { attachTemplate, MODULE_INPUT } from "../remedies.ts";
-import type { LintFinding, Target } from "./target.ts";
+import { listIn, textIn, type LintFinding, type Target } from "./target.ts";
+
+/** The inputs of terraform-aws-modules/eks that hold user data. */
+const HOOKS = [
+  "pre_bootstrap_user_data",
+  "post_bootstrap_user_data",
+  "bootstrap_extra_args",
+  "cloudinit_pre_nodeadm",
+  "cloudinit_post_nodeadm",
+];
 
 /** `isLaunched` is false for a file of user data, which a module may yet wrap in MIME. */
 export function launchFindings(
@@ -18,7 +27,8 @@ export function launchFindings(
     void findings.push(error(code, undefined, message, fix));
 
   const hasHook =
-    noTemplate?.strandedUserData !== undefined || HOOKS.some((input) => module?.inputs?.[input]);
+    noTemplate?.strandedUserData !== undefined ||
+    HOOKS.some((input) => isGiven(module?.inputs?.[input]));
   if (noTemplate && (expectsSettings || hasHook)) {
     const fix = attachTemplate(os, noTemplate.diskSize, module !== undefined);
     add(
@@ -27,11 +37,13 @@ export function launchFindings(
       fix,
     );
   }
-  if (os && module?.inputs) {
-    const bootstraps = kind === "self_managed" || Boolean(module.inputs.enable_bootstrap_user_data);
-    for (const input of HOOKS.filter(
-      (name) => module.inputs?.[name] && !isRead(name, os, bootstraps),
-    )) {
+  if (os && module?.inputs && !module.inputs.user_data_template_path) {
+    const { inputs } = module;
+    const bootstraps = kind === "self_managed" || Boolean(inputs.enable_bootstrap_user_data);
+    // Version 19 picks its template by `platform`, and so may pass on what later ones drop.
+    const arrives = (name: string): boolean => userData.includes(textIn(inputs[name]) ?? "\0");
+    for (const input of HOOKS.filter((name) => isGiven(inputs[name]))) {
+      if (isRead(input, os, bootstraps) || arrives(input)) continue;
       const unless = isRead(input, os, true) ? " unless enable_bootstrap_user_data is true" : "";
       add(
         "ignored-input",
@@ -79,13 +91,9 @@ export function launchNotes(
   return [`Its launch template has no user data.${hint}`];
 }
 
-const HOOKS = [
-  "pre_bootstrap_user_data",
-  "post_bootstrap_user_data",
-  "bootstrap_extra_args",
-  "cloudinit_pre_nodeadm",
-  "cloudinit_post_nodeadm",
-];
+function isGiven(input: unknown): boolean {
+  return textIn(input) !== undefined || listIn(input).length > 0;
+}
 
 /** https://github.com/terraform-aws-modules/terraform-aws-eks/tree/master/templates */
 function isRead(input: string, os: Os, bootstraps: boolean): boolean {

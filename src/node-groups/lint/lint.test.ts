@@ -76,6 +76,11 @@ test.each([
   expect(lintGroup(planned).codes).toEqual([code]);
 });
 
+test("an input that the module passes on, or that is empty, is not called ignored", () => {
+  const inputs = { pre_bootstrap_user_data: "#!/bin/sh\nls", cloudinit_post_nodeadm: [] };
+  expect(lintGroup({ inputs, userData: inMime(inputs.pre_bootstrap_user_data) }).codes).toEqual([]);
+});
+
 test("with a config, its settings, its gate and its OS must be delivered", () => {
   expect(lintGroup({ userData: GOOD }, FORTY).codes).toEqual([]);
   expect(lintGroup({ userData: GOOD }, { ...FORTY, os: "al2" }).codes).toEqual(["wrong-os"]);

@@ -124,23 +124,25 @@ function namesOf(
   };
 }
 
-/** A plan shows a module's inputs only where they are constants, with no reference or function call. */
+/**
+ * A plan shows a module's inputs only where they are constants, with no reference or function call.
+ * This gives nothing unless all that bear on user data are.
+ */
 function moduleInputs(plan: PlanResources, group: Resource): Record<string, unknown> | undefined {
   const { call, step } = plan.callOf(group.module);
-  const groups = dig(
-    plan.callOf(step?.caller ?? "").call,
-    "expressions",
-    `${step?.name}s`,
-    "constant_value",
-  );
-  const entry = dig(groups, step?.key ?? "");
-  if (isMap(entry)) return entry;
-  const expressions = dig(call, "expressions");
-  if (textIn(dig(call, "source"))?.startsWith("./modules/") || !isMap(expressions))
-    return undefined;
-  return Object.fromEntries(
-    Object.entries(expressions).map(([name, each]) => [name, dig(each, "constant_value") ?? true]),
-  );
+  if (!textIn(dig(call, "source"))?.startsWith("./modules/")) {
+    const inputs = Object.entries(dig(call, "expressions") ?? {})
+      .filter(([name]) => /user_data|extra_args|nodeadm/.test(name))
+      .map(([name, expression]) => [name, dig(expression, "constant_value")] as const);
+    return inputs.every(([, value]) => value !== undefined)
+      ? Object.fromEntries(inputs)
+      : undefined;
+  }
+  const expressions = dig(plan.callOf(step?.caller ?? "").call, "expressions");
+  const entry = dig(expressions, `${step?.name}s`, "constant_value", step?.key ?? "");
+  const defaults = dig(expressions, `${step?.name}_defaults`) ?? { constant_value: {} };
+  const inherited = dig(defaults, "constant_value");
+  return isMap(entry) && isMap(inherited) ? { ...inherited, ...entry } : undefined;
 }
 
 function templateRefOf({ values, unknown }: Resource): TemplateRef | undefined {

@@ -17,15 +17,19 @@ import {
   systemOf,
 } from "./node-facts.ts";
 
+interface Amounts {
+  capacity: Partial<Record<Reservable, number>>;
+  /** What pods cannot have of each resource. */
+  reserved: Partial<Record<Reservable, number>>;
+}
+
 /** Nodes of one type that run alike. */
-export interface Profile {
+export interface Profile extends Amounts {
   nodes: string[];
   instanceType: string | undefined;
   os: string;
   isModelled: boolean;
   pods: number | undefined;
-  /** What pods cannot have of each resource. */
-  reserved: Partial<Record<Reservable, number>>;
   runsDefaults: boolean;
   /** How it differs from the rest of its group, if it does. */
   difference?: string;
@@ -74,10 +78,11 @@ function profilesOf(
       os: unmodelled ?? (os ? OS_NAMES[os] : "not reported"),
       pods: podsOf(node),
     };
+    const amounts = measure(node);
     const key = JSON.stringify(shown);
     const profiles = byType.get(key) ?? [];
-    const profile = profiles.find(({ sample }) =>
-      RESERVABLE.every((resource) => reservesAlike(sample, node, resource)),
+    const profile = profiles.find((other) =>
+      RESERVABLE.every((resource) => reservesAlike(other, amounts, resource)),
     );
     if (profile) {
       profile.nodes.push(node.metadata.name);
@@ -91,9 +96,7 @@ function profilesOf(
         ...shown,
         nodes: [node.metadata.name],
         isModelled,
-        reserved: Object.fromEntries(
-          RESERVABLE.map((resource) => [resource, reservedOn(node, resource)]),
-        ),
+        ...amounts,
         runsDefaults: isModelled && runsDefaults(node),
         warnings: isModelled ? memoryWarnings(node) : [],
         sample: node,
@@ -121,7 +124,7 @@ function markDifferences(profiles: readonly Profile[]): void {
     const differing = [
       ...(usual.os === profile.os ? [] : ["OS"]),
       ...(usual.pods === profile.pods ? [] : ["pods"]),
-      ...RESERVABLE.filter((resource) => !reservesAlike(usual.sample, profile.sample, resource)),
+      ...RESERVABLE.filter((resource) => !reservesAlike(usual, profile, resource)),
     ];
     if (differing.length > 0) profile.difference = `differs in ${differing.join(", ")}`;
     else if (profile.runsDefaults && mostHaveSettings)
@@ -129,19 +132,22 @@ function markDifferences(profiles: readonly Profile[]): void {
   }
 }
 
-function reservedOn(node: KubeNode, resource: Reservable): number | undefined {
-  const { capacity, allocatable, hugePages } = amountsOf(node, resource);
-  return capacity === undefined || allocatable === undefined
-    ? undefined
-    : capacity - allocatable - hugePages;
+function measure(node: KubeNode): Amounts {
+  const amounts: Amounts = { capacity: {}, reserved: {} };
+  for (const resource of RESERVABLE) {
+    const { capacity, allocatable, hugePages } = amountsOf(node, resource);
+    amounts.capacity[resource] = capacity;
+    amounts.reserved[resource] =
+      capacity === undefined || allocatable === undefined
+        ? undefined
+        : capacity - allocatable - hugePages;
+  }
+  return amounts;
 }
 
-/** A threshold can be a percentage, so nodes of slightly different capacity withhold different amounts. */
-function reservesAlike(a: KubeNode, b: KubeNode, resource: Reservable): boolean {
-  const gap = (of: (node: KubeNode) => number | undefined): number =>
-    Math.abs((of(a) ?? 0) - (of(b) ?? 0));
-  return (
-    gap((node) => reservedOn(node, resource)) <=
-    gap((node) => amountsOf(node, resource).capacity) / 2
-  );
+/** A threshold can be a percentage, so nodes of different capacity withhold different amounts. */
+function reservesAlike(a: Amounts, b: Amounts, resource: Reservable): boolean {
+  const gap = (of: keyof Amounts): number =>
+    Math.abs((a[of][resource] ?? 0) - (b[of][resource] ?? 0));
+  return gap("reserved") <= gap("capacity") / 2;
 }

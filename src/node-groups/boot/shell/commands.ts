@@ -2,7 +2,7 @@
 import { own } from "../../../base/maps.ts";
 import { isKnown, UNKNOWN, UNKNOWN_WORDS } from "../source.ts";
 import { testArguments } from "./conditions.ts";
-import type { Call, Status } from "./process.ts";
+import { limited, type Call, type Status } from "./process.ts";
 import { shellQuote } from "./quote.ts";
 
 type Command = (call: Call) => Status;
@@ -166,13 +166,15 @@ function unescape(text: string): string {
 function printf(format: string, values: readonly string[]): string {
   let [output, used] = ["", 0];
   do {
-    output += unescape(format).replace(/%[-\d.]*[a-zA-Z%]/g, (directive) => {
-      if (directive === "%%") return "%";
-      const value = values[used++] ?? "";
-      if (directive === "%q") return shellQuote(value);
-      const isPlain = directive === "%s" || (directive === "%d" && /^[1-9]\d*$/.test(value));
-      return isPlain ? value : UNKNOWN_WORDS;
-    });
+    output =
+      limited(output) +
+      unescape(format).replace(/%[-\d.]*[a-zA-Z%]/g, (directive) => {
+        if (directive === "%%") return "%";
+        const value = values[used++] ?? "";
+        if (directive === "%q") return shellQuote(value);
+        const isPlain = directive === "%s" || (directive === "%d" && /^[1-9]\d*$/.test(value));
+        return isPlain ? value : UNKNOWN_WORDS;
+      });
   } while (used > 0 && used < values.length);
   return output;
 }

@@ -17,7 +17,7 @@ import {
 import { isKnown, originAt, UNKNOWN, UNKNOWN_WORDS, type Source } from "../source.ts";
 import { matches, not, testExpression } from "./conditions.ts";
 import { expandFields, expandText } from "./expand.ts";
-import { Jump, TooComplex, type Process, type Status } from "./process.ts";
+import { Jump, limited, TooComplex, type Process, type Status } from "./process.ts";
 import { withRedirections } from "./redirections.ts";
 import { runSimpleCommand, type Shell } from "./simple-command.ts";
 
@@ -44,7 +44,8 @@ export class Interpreter implements Shell {
 
   /** Bash runs the commands that come before a syntax error, and then exits. */
   runSource(): Status {
-    const { commands, errors: [error] = [] } = parse(this.source.text);
+    this.process.spend(this.source.text);
+    const { commands, errors: [error] = [] } = parse(limited(this.source.text));
     if (!error) return this.list(commands);
     if (!isKnown(this.source.text)) throw new TooComplex();
     const lineOf = (offset: number): number => originAt(this.source, offset).line ?? 1;
@@ -84,6 +85,7 @@ export class Interpreter implements Shell {
   read(name: string, mustBeSet: boolean, offset: number): readonly string[] | undefined {
     const { process } = this;
     const items = process.get(name);
+    process.spend(items?.join() ?? "");
     process.machine.onExpand(
       name,
       items !== undefined || !mustBeSet,

@@ -1,6 +1,6 @@
 /** The state of a shell that is followed without being run, and of the machine that it is on. */
 import type { Function as FunctionNode } from "unbash";
-import { either, UNKNOWN, type Origin, type Source } from "../source.ts";
+import { either, MAX_TEXT_LENGTH, UNKNOWN, type Origin, type Source } from "../source.ts";
 
 /** Whether a command succeeds, or `undefined` where that is known only at boot. */
 export type Status = boolean | undefined;
@@ -35,7 +35,7 @@ export interface Machine {
 /** Variables that bash or cloud-init sets. Any other that a script has not set is empty. */
 const PRESET =
   /^(\W|[0_]|BASH.*|EPOCH.*|E?UID|PPID|HOME|HOSTNAME|HOSTTYPE|INSTANCE_ID|LANG|LINENO|LOGNAME|MACHTYPE|OLDPWD|OSTYPE|PATH|PIPESTATUS|PWD|S?RANDOM|REPLY|SECONDS|SHELL|SHLVL|TERM|USER)$/;
-const MAX_VALUE_LENGTH = 65_536;
+const CHARACTERS_PER_STEP = 100;
 
 /** Thrown for input past a limit. The reader then says that it cannot tell. */
 export class TooComplex extends Error {}
@@ -121,6 +121,12 @@ export class Process {
     this.hasUnknownVariables = true;
   }
 
+  /** Counts the work on a long text against the machine's steps. */
+  spend({ length }: string): void {
+    this.machine.steps -= Math.floor(length / CHARACTERS_PER_STEP);
+    if (this.machine.steps < 0) throw new TooComplex();
+  }
+
   print(text: string): void {
     this.stdout = limited(this.stdout + (this.isCertain ? text : either(text.trimEnd(), "")));
   }
@@ -140,7 +146,7 @@ export class Process {
 }
 
 export function limited(text: string): string {
-  if (text.length > MAX_VALUE_LENGTH) throw new TooComplex();
+  if (text.length > MAX_TEXT_LENGTH) throw new TooComplex();
   return text;
 }
 
