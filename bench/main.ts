@@ -7,12 +7,16 @@ import { report, type Figure } from "./figures.ts";
 import { Rig, type Workload } from "./rig.ts";
 import { joinWhileBusy, tagEdit } from "./workloads/busy.ts";
 import { commands, offline } from "./workloads/commands.ts";
+import { fleetCommands, planPods } from "./workloads/fleet-commands.ts";
 import { joinBurst, joinOne } from "./workloads/join.ts";
+import { hints, pinPerZone } from "./workloads/pins.ts";
 import { inventedRegions, slowFailures, tightPriority } from "./workloads/push-back.ts";
 import { ruleTests } from "./workloads/rule-tests.ts";
 import { handover, pin, settled } from "./workloads/running.ts";
 import { scale, scale20000 } from "./workloads/scale.ts";
+import { sources } from "./workloads/sources.ts";
 import { everyFeature, memory, rules, sharedTag, start1000, start5000 } from "./workloads/start.ts";
+import { webhookFlood } from "./workloads/webhook-flood.ts";
 import { webhook } from "./workloads/webhook.ts";
 
 const HEADLINE: Record<string, Workload> = {
@@ -39,6 +43,12 @@ const WORKLOADS: Record<string, Workload> = {
   "tight-priority": tightPriority,
   "invented-regions": inventedRegions,
   "rule-tests": ruleTests,
+  sources,
+  "pin-per-zone": pinPerZone,
+  hints,
+  "fleet-commands": fleetCommands,
+  "plan-pods": planPods,
+  "webhook-flood": webhookFlood,
   settled,
   scale,
   "scale-20000": scale20000,

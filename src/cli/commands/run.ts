@@ -5,6 +5,7 @@ import { Aws } from "../../aws/lookups.ts";
 import { pause, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
 import { groupBy } from "../../base/group-by.ts";
+import { releaseMemoryWhenIdle } from "../../base/idle-memory.ts";
 import { Log, type Logger } from "../../base/log.ts";
 import type { Meter } from "../../base/meter.ts";
 import { retryAlways, retryBriefly } from "../../base/retry.ts";
@@ -122,6 +123,7 @@ async function serve(options: RunOptions, output: Log, stop: AbortSignal): Promi
   if (isOnce) await runOnce(controller, stop);
   else {
     if (path !== undefined) void followConfig(path, text, controller, elector, stop);
+    void releaseMemoryWhenIdle(stop);
     const election = elector?.run(stop, () => controller.becameLeader());
     await controller.run(stop);
     await election;
