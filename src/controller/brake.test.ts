@@ -16,6 +16,9 @@ class Cluster {
   clock = new FakeClock(NOW);
   context = { clock: this.clock, leadership: { isLeader: true }, policy: undefined };
   holds = [];
+  /** The names of nodes that are being read, and of those not yet read since a handover. */
+  loading = new Set();
+  unconfirmed = new Set();
   /** Every stored change, with its node and time. */
   log = [];
 
@@ -50,7 +53,12 @@ class Cluster {
     nodes.listFinished();
     this.brake = new Brake(this.context, {
       nodes,
-      facts: { isLoading: () => false, isStale: () => false },
+      facts: {
+        isLoading: ({ node }) => this.loading.has(node.name),
+        isStale: () => false,
+        isFromEarlierTerm: ({ node }) => this.unconfirmed.has(node.name),
+        request: ({ node }) => this.loading.add(node.name),
+      },
       onReleased: (cached) => this.reconcile(cached),
       onHolds: (holds) => (this.holds = holds),
     });
@@ -66,6 +74,7 @@ class Cluster {
   async read(machines, waitMs = 3_200) {
     for (const { name, tags } of machines) {
       const cached = this.nodes.get(name);
+      for (const names of [this.loading, this.unconfirmed]) names.delete(name);
       cached.facts = await factsOf(this.context.policy, { tags });
       this.reconcile(cached);
     }
@@ -79,6 +88,12 @@ class Cluster {
   reconcile(cached) {
     if (!cached.facts) return;
     const plan = this.brake.plan(cached);
+    const { brake } = this;
+    if (plan.recheckAt)
+      this.clock.after(
+        plan.recheckAt - this.clock.now(),
+        () => brake === this.brake && this.reconcile(cached),
+      );
     const machine = this.machines.find(({ name }) => name === cached.node.name);
     machine.stored = cached.baseline.node = cached.node = applyChanges(cached.node, plan.changes);
     if (plan.changes.length > 0) this.brake.written(cached, plan);
@@ -106,8 +121,10 @@ describe("the brake", () => {
   it("harms no first batch while the other nodes' facts are still to come", async () => {
     const cluster = await Cluster.of(20, RIGHT);
     await cluster.reload(WRONG);
-    await cluster.read(cluster.machines.slice(0, 3), 60_000);
+    await cluster.read(cluster.machines.slice(0, 3), 9_000);
     expect([cluster.countWith("red"), cluster.holds]).toEqual([20, []]);
+    await cluster.clock.advance(60_000);
+    expect([cluster.countWith("red"), cluster.holds]).toMatchObject([20, [{ unknown: 17 }]]);
     await cluster.settle();
     expect(cluster.countWith("red")).toBe(20);
     expect(cluster.holds).toMatchObject([{ key: TEAM, allowed: 4, nodes: { length: 20 } }]);
@@ -156,6 +173,64 @@ describe("the brake", () => {
     await cluster.settle();
     expect(cluster.holds).toMatchObject([{ key: "example.com/role-*", nodes: { length: 10 } }]);
     expect(cluster.log.filter(({ after }) => after === undefined)).toEqual([]);
+  });
+
+  it("holds the removal of a rule that gave each few nodes a key of their own", async () => {
+    const cluster = await Cluster.of(10, { labels: [{ name: "role-", name_suffix: "node.name" }] });
+    await cluster.reload({ labels: [] });
+    await cluster.settle();
+    expect(cluster.holds).toMatchObject(Array(10).fill({ nodes: { length: 1 }, alongside: 9 }));
+    await cluster.reload({ safety: { approve: [{ label: "role-*" }] } });
+    await cluster.settle();
+    expect(
+      cluster.log.filter(({ after, key }) => after === undefined && key.startsWith("role-")),
+    ).toHaveLength(10);
+  });
+
+  it("keeps a hold reported while some nodes are being read again", async () => {
+    const cluster = await Cluster.of(10, RIGHT);
+    for (const { name } of cluster.machines.slice(1)) cluster.loading.add(name);
+    cluster.machines[0].tags = { Team: "blue" };
+    await cluster.read(cluster.machines.slice(0, 1), 11_000);
+    await cluster.read(cluster.machines.slice(1, 2), 100);
+    expect([cluster.countWith("blue"), cluster.holds]).toMatchObject([0, [{ unknown: 8 }]]);
+    await cluster.settle();
+    expect([cluster.countWith("blue"), cluster.holds]).toEqual([1, []]);
+  });
+
+  it.each([
+    ["half a file that drops it", { labels: [] }, 1_500],
+    [
+      "half a file that drops it under an approval",
+      { safety: { approve: [{ taint: "*" }] } },
+      1_500,
+    ],
+    ["a held change of its effect", { taints: [{ name: TAINT, effect: "NoExecute" }] }, 60_000],
+  ])("keeps a taint that was added lately through %s", async (_, mistake, lastsMs) => {
+    const tainted = { taints: [{ name: TAINT, effect: "NoSchedule" }] };
+    const cluster = await Cluster.of(10, { ...tainted, safety: { max_disrupted: "100%" } });
+    await cluster.reload(mistake);
+    await cluster.read(cluster.machines, lastsMs);
+    await cluster.reload(tainted);
+    await cluster.settle();
+    expect([cluster.log.filter(({ target }) => target === "taint").length, cluster.holds]).toEqual([
+      10,
+      [],
+    ]);
+  });
+
+  it("does not undo the last leader's change on facts from before the handover", async () => {
+    const cluster = await Cluster.of(10, { ...RIGHT, safety: { max_disrupted: "100%" } });
+    const old = cluster.nodes.get("node-0").facts;
+    for (const machine of cluster.machines) machine.tags = { Team: "blue" };
+    await cluster.settle();
+    cluster.restart();
+    for (const cached of cluster.nodes.all()) {
+      cluster.unconfirmed.add(cached.node.name);
+      cluster.reconcile(Object.assign(cached, { facts: old }));
+    }
+    await cluster.clock.advance(60_000);
+    expect([cluster.countWith("blue"), cluster.loading.size]).toEqual([10, 10]);
   });
 
   it("holds the redo of what was undone, once the approval has expired", async () => {

@@ -1,7 +1,7 @@
 /** Collects the disruptive changes that nodes are waiting for, has them counted, and releases or reports them. */
 import { pause } from "../base/clock.ts";
 import { WorkQueue } from "../base/work-queue.ts";
-import { dependsOnInstanceTags } from "../facts/sources/index.ts";
+import { dependsOnChangingFacts } from "../facts/sources/index.ts";
 import { isInService } from "../model/node-state.ts";
 import { brakeKeyId } from "../model/safety.ts";
 import { findHolds, isExposed, isUnlimited, lacksFacts, type Hold } from "../plan/brake.ts";
@@ -24,7 +24,7 @@ export type BrakeContext = Pick<Context, "policy" | "isConfigLost" | "clock" | "
 
 export interface Parts {
   nodes: NodeCache;
-  facts: Pick<FactCache, "isLoading" | "isStale">;
+  facts: Pick<FactCache, "isLoading" | "isStale" | "isFromEarlierTerm" | "request">;
   onReleased(cached: CachedNode): void;
   onHolds(holds: readonly Hold[]): void;
 }
@@ -38,7 +38,8 @@ export class Brake {
   /** What the last count let through. A change that it did not include waits for the next. */
   #released = new Map<CachedNode, readonly Disruption[]>();
   #reloadedAt = -Infinity;
-  #heldSince: number | undefined;
+  /** Since when each key has been held. A key that has been reported has -Infinity. */
+  #heldSince = new Map<string, number>();
 
   constructor(context: BrakeContext, parts: Parts) {
     this.#context = context;
@@ -61,14 +62,21 @@ export class Brake {
   plan(cached: CachedNode): BrakedPlan {
     const { policy, clock } = this.#context;
     const released = this.#released.get(cached) ?? [];
+    const { facts } = this.#parts;
+    const { newConfigMs } = this;
+    const needsReading = facts.isFromEarlierTerm(cached) && dependsOnChangingFacts(policy);
     const plan = this.#plan(
       cached,
+      newConfigMs > 0 || needsReading,
       (wanted) =>
         isUnlimited(policy, wanted, clock.now()) ||
         released.some(
           (each) => brakeKeyId(each) === brakeKeyId(wanted) && (each.evicts || !wanted.evicts),
         ),
     );
+    if (plan.held.length > 0 && needsReading) facts.request(cached);
+    if (plan.held.length > 0 && newConfigMs > 0)
+      plan.recheckAt = Math.min(plan.recheckAt ?? Infinity, clock.now() + newConfigMs);
     cached.isPlanned = true;
     this.#setWaiting(cached, plan.disruptions);
     return plan;
@@ -76,7 +84,7 @@ export class Brake {
 
   /** The node's plan, with no disruptive change that its history does not list yet. */
   planListed(cached: CachedNode): BrakedPlan {
-    return this.#plan(cached, () => false);
+    return this.#plan(cached, true, () => false);
   }
 
   /** The plan's released changes are now in the node's history. */
@@ -104,21 +112,25 @@ export class Brake {
   }
 
   recount(): void {
-    if (this.#waiting.size + this.#released.size > 0 || this.#heldSince !== undefined)
+    if (this.#waiting.size + this.#released.size > 0 || this.#heldSince.size > 0)
       this.queue.add("count");
   }
 
-  #plan(cached: CachedNode, isReleased: (disruption: Disruption) => boolean): BrakedPlan {
+  #plan(
+    cached: CachedNode,
+    mustWait: boolean,
+    isReleased: (disruption: Disruption) => boolean,
+  ): BrakedPlan {
     const { policy, isConfigLost, clock } = this.#context;
     const { node, facts = {}, baseline } = cached;
     const now = clock.now();
     const wasInService = (cached.wasInService ||= isInService({ policy, node, now }));
     const plan = planNode(policy, node, facts, now, { wasInService, isConfigLost });
-    return applyBrake({ policy, node, now, wasInService, baseline }, plan, isReleased);
+    return applyBrake({ policy, node, now, wasInService, baseline, mustWait }, plan, isReleased);
   }
 
   #setWaiting(cached: CachedNode, disruptions: readonly Disruption[]): void {
-    if (disruptions.length > 0) this.#waiting.set(cached, disruptions);
+    if (disruptions.length > 0 && !cached.isGone) this.#waiting.set(cached, disruptions);
     else this.#waiting.delete(cached);
     this.recount();
   }
@@ -132,26 +144,35 @@ export class Brake {
     if (this.newConfigMs > 0) return this.queue.addAfter("count", this.newConfigMs);
 
     const now = clock.now();
-    const tagsMatter = dependsOnInstanceTags(policy) || policy.ec2Tags.length > 0;
+    const factsChange = dependsOnChangingFacts(policy);
     let isComplete = true;
     const fleet = [...nodes.all()].map((cached) => {
       const { node, isPlanned, wasInService } = cached;
-      const isPending = !isPlanned || (tagsMatter && facts.isLoading(cached));
+      const isPending = !isPlanned || facts.isLoading(cached);
       const isUnread =
-        lacksFacts(node, cached.facts ?? {}) || (tagsMatter && isUnconfirmed(cached, facts));
+        lacksFacts(node, cached.facts ?? {}) || (factsChange && isUnconfirmed(cached, facts));
       const isUnknown = (isPending || isUnread) && isExposed(policy, node, now, wasInService);
       if (isUnknown && isPending) isComplete = false;
       return { node, waiting: this.#waiting.get(cached) ?? [], isUnknown };
     });
     const holds = findHolds(policy, fleet, now);
     this.#release(holds);
+    this.#report(holds, isComplete);
+  }
 
-    this.#heldSince = holds.size > 0 ? (this.#heldSince ?? clock.monotonic()) : undefined;
-    if (this.#heldSince === undefined) return this.#parts.onHolds([]);
-    const untilReportMs = isComplete ? 0 : this.#heldSince + REPORT_AFTER_MS - clock.monotonic();
-    if (untilReportMs <= 0)
-      this.#parts.onHolds([...holds.values()].filter(({ unknown }) => unknown === 0 || isComplete));
-    this.queue.addAfter("count", untilReportMs > 0 ? untilReportMs : RECOUNT_MS);
+  #report(holds: ReadonlyMap<string, Hold>, isComplete: boolean): void {
+    const now = this.#context.clock.monotonic();
+    const before = this.#heldSince;
+    const due: Hold[] = [];
+    this.#heldSince = new Map();
+    for (const [id, hold] of holds) {
+      const since = before.get(id) ?? now;
+      const isDue = isComplete || now - since >= REPORT_AFTER_MS;
+      if (isDue) due.push(hold);
+      this.#heldSince.set(id, isDue ? -Infinity : since);
+      this.queue.addAfter("count", isDue ? RECOUNT_MS : since + REPORT_AFTER_MS - now);
+    }
+    this.#parts.onHolds(due);
   }
 
   #release(holds: ReadonlyMap<string, Hold>): void {

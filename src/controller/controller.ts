@@ -186,6 +186,7 @@ export class Controller {
     const { policy } = this.context;
     // A standby's watch may lag, and a pin must not be added on the word of a stale copy.
     if (policy.pins.length > 0) this.informer.relist();
+    this.#facts.beginTerm();
     this.#brake.reset(false);
     for (const cached of this.nodes.all()) {
       // The last leader may have written tags since we read them.

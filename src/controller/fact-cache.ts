@@ -1,12 +1,12 @@
 /** Keeps each node's facts fresh: on first sight, at each resync, and again after any failure. */
-import { dependsOnInstanceTags } from "../facts/sources/index.ts";
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../base/errors.ts";
 import { CallError, isTransient } from "../base/retry.ts";
 import { WorkQueue } from "../base/work-queue.ts";
+import { carryOver } from "../facts/carry-over.ts";
 import type { Facts } from "../facts/facts.ts";
 import { readFacts } from "../facts/read.ts";
-import { carryOver } from "../facts/carry-over.ts";
+import { dependsOnInstanceTags } from "../facts/sources/index.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Context } from "./context.ts";
@@ -30,6 +30,7 @@ export class FactCache {
   readonly #stale = new WeakSet<CachedNode>();
   /** Nodes whose tags may have changed since their latest reading began. */
   readonly #expired = new WeakSet<CachedNode>();
+  #term = 0;
 
   constructor(context: FactContext, onFacts: (cached: CachedNode) => void) {
     this.#context = context;
@@ -55,6 +56,20 @@ export class FactCache {
   /** Whether the facts can say whose an EC2 tag is, which a write of tags depends on. */
   isFresh(cached: CachedNode): boolean {
     return !this.isLoading(cached) && !this.#stale.has(cached) && !this.#expired.has(cached);
+  }
+
+  /** The last leader may have acted on newer facts than this replica has read. */
+  beginTerm(): void {
+    this.#term += 1;
+  }
+
+  isFromEarlierTerm(cached: CachedNode): boolean {
+    return cached.readInTerm < this.#term && this.#hasFacts(cached);
+  }
+
+  /** Reads the node again, unless a failed reading is backing off. */
+  request(cached: CachedNode): void {
+    if (!this.isLoading(cached)) this.queue.add(cached);
   }
 
   /** Counts the facts, and any reading that is under way, as too old for a write of tags. */
@@ -119,6 +134,7 @@ export class FactCache {
       return this.#finishReading(cached);
     }
     const isCurrent = (): boolean => policy === this.#context.policy;
+    const term = this.#term;
     this.#reading.add(cached);
     this.#expired.delete(cached);
     const facts = await readFacts(policy, aws, cached.node, {
@@ -133,6 +149,7 @@ export class FactCache {
     if (cached.isGone) return;
     if (!isCurrent()) return this.#read(cached);
 
+    if (facts.instance || facts.gap?.reason === "instance-gone") cached.readInTerm = term;
     this.#finishReading(cached);
     this.#store(cached, facts);
     const { gap, error } = facts;

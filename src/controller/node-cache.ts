@@ -43,6 +43,8 @@ export interface CachedNode {
   wasInService: boolean;
   /** Its last plan was made on the present node, facts and config. */
   isPlanned: boolean;
+  /** The term of leadership in which the reading of its facts began. */
+  readInTerm: number;
   isGone: boolean;
   /** The number of the list during or after which we last learnt its version. */
   epoch: number;
@@ -157,6 +159,7 @@ export class NodeCache {
       isJoining,
       wasInService: false,
       isPlanned: false,
+      readInTerm: 0,
       isGone: false,
       epoch: this.#epoch,
     };

@@ -47,8 +47,9 @@ export interface NodeMoment {
 /** Whether the node is taken to run pods, which a change could disturb. Once it is, it stays so. */
 export function isInService({ policy, node, now, wasInService }: NodeMoment): boolean {
   if (node.createdAt === undefined) return false;
-  if (wasInService || hasHistory(node, policy.owner)) return true;
-  return now - node.createdAt >= NEW_NODE_MS && !isGated(policy, node);
+  if (wasInService) return true;
+  if (now - node.createdAt < NEW_NODE_MS) return false;
+  return !isGated(policy, node) || hasHistory(node, policy.owner);
 }
 
 export function isUninitialized(node: NodeView): boolean {

@@ -30,6 +30,8 @@ export interface NodeDisruptions {
 export interface Hold extends BrakeKey {
   /** The names of the nodes that are waiting. */
   nodes: string[];
+  /** How many other nodes are waiting to lose a key that no entry names, if that is what holds this one. */
+  alongside?: number;
   /** How many other nodes had a disruptive change to this key in the last hour. */
   recent: number;
   /** How many more nodes may be waiting. It is 0 where the hold does not depend on them. */
@@ -115,7 +117,46 @@ export function findHolds(
     const hold = exceeded.find(({ unknown }) => unknown === 0) ?? exceeded[0];
     if (hold) holds.set(id, hold);
   }
-  return holds;
+  const rest = new Map([...counts].filter(([id]) => !holds.has(id)));
+  return new Map([
+    ...holds,
+    ...holdUnnamed(fleet, rest, allowance(policy.safety.maxDisrupted, size)),
+  ]);
+}
+
+/**
+ * Dropping `from_tags` or a `name_suffix` rule can take a different key from every node, with each
+ * key inside its own budget. So the removals of keys that no entry names must also fit it together.
+ */
+function holdUnnamed(
+  fleet: readonly NodeDisruptions[],
+  counts: ReadonlyMap<string, KeyCount>,
+  allowed: number,
+): [string, Hold][] {
+  const ids = new Set<string>();
+  let [losing, unknown] = [0, 0];
+  for (const { waiting, isUnknown } of fleet) {
+    const unnamed = waiting
+      .filter((each) => each.isUnnamed)
+      .map(brakeKeyId)
+      .filter((id) => counts.has(id));
+    for (const id of unnamed) ids.add(id);
+    if (unnamed.length > 0) losing += 1;
+    else if (isUnknown) unknown += 1;
+  }
+  if (losing + unknown <= allowed) return [];
+  const shared = {
+    recent: 0,
+    unknown: losing > allowed ? 0 : unknown,
+    limit: "max_disrupted",
+    allowed,
+  } as const;
+  return [...counts]
+    .filter(([id]) => ids.has(id))
+    .map(([id, { target, key, nodes, rules }]) => [
+      id,
+      { target, key, nodes, alongside: losing - nodes.length, ...shared, rules: [...rules] },
+    ]);
 }
 
 function countWaiting(
@@ -170,10 +211,18 @@ function countOthers(
 }
 
 /** Says why the key is held, in one sentence. */
-export function describeHold({ nodes, recent, unknown, limit, allowed }: Hold): string {
+export function describeHold({
+  nodes,
+  alongside = 0,
+  recent,
+  unknown,
+  limit,
+  allowed,
+}: Hold): string {
   const ofNodes = (count: number): string => `${count} ${count === 1 ? "node" : "nodes"}`;
   return [
     `the change would ${limit === "max_evicted" ? "evict pods from" : "disturb"} ${ofNodes(nodes.length)} in service`,
+    ...(alongside > 0 ? [`${alongside} more would lose other keys that no entry names`] : []),
     ...(recent > 0 ? [`${recent} more had one in the last hour`] : []),
     ...(unknown > 0 ? [`AWS's facts are unknown for ${ofNodes(unknown)}`] : []),
     `and safety.${limit} allows ${allowed}`,

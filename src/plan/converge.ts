@@ -28,7 +28,11 @@ export function converge<Target extends NonNullable<Skip["target"]>>(
   const { target, current, resolutions } = input;
   const changes: Change<Target>[] = [];
   const skips: Skip[] = [];
-  const owned = new Set(input.owned.filter((key) => Object.hasOwn(current, key)));
+  // The record is how the brake knows that putting a missing taint back is a repair. So it keeps
+  // listing the taint while the facts for its rule are unknown.
+  const isAwaited = (key: string): boolean =>
+    target === "taint" && resolutions.get(key)?.undecided === true;
+  const owned = new Set(input.owned.filter((key) => Object.hasOwn(current, key) || isAwaited(key)));
   for (const key of owned) {
     const resolution = resolutions.get(key);
     if (resolution?.winner || resolution?.keepsCurrent || !input.mayRemove(key)) continue;

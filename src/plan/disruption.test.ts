@@ -5,7 +5,10 @@ import { PAUSED_LABEL } from "../model/keys.ts";
 import { applyBrake } from "./disruption.ts";
 import { applyTagPlan } from "./ec2-tags.ts";
 import { planFleet } from "./fleet.ts";
+import { isConfigLost } from "./gate.ts";
 import { planNode } from "./node.ts";
+import { applyPinBrake } from "./pin-brake.ts";
+import { planPin } from "./pins.ts";
 
 const [RECORD, HISTORY] = ["eks-node-labeler/managed", "eks-node-labeler/history"];
 const CAPACITY = { "eks.amazonaws.com/capacityType": "ON_DEMAND" };
@@ -203,7 +206,30 @@ describe("a node in service", () => {
   });
 });
 
+it("puts back a taint of ours that went missing while the facts were unknown", async () => {
+  const config = { taints: [{ name: "t", value: "instance.ImageId", effect: "NoExecute" }] };
+  const missing = node({ annotations: record({ taints: ["t:NoExecute"] }) });
+  const { after } = await step(config, missing, { world: { failing: ["instance"] } });
+  expect((await step(config, after)).after.taints).toMatchObject([{ key: "t" }]);
+});
+
+it("takes an empty config for lost although the records are under an owner", async () => {
+  const owned = node({
+    annotations: { [`${RECORD}.platform`]: '{"v":1,"taints":["t:NoSchedule"]}' },
+  });
+  expect(isConfigLost(await policyOf("{}"), [owned])).toBe(true);
+});
+
 describe("a kubelet", () => {
+  it("cannot open the gate without its taints by registering with a history", async () => {
+    const forged = node({ ageSeconds: 5, taints: [GATE], annotations: { [HISTORY]: "x" } });
+    const { after } = await step(taint("NoExecute"), forged);
+    expect([after.taints, after.annotations[HISTORY]]).toEqual([
+      [{ key: "t", effect: "NoExecute" }],
+      undefined,
+    ]);
+  });
+
   it("cannot stop a label by leaving the record no room", async () => {
     const { after, skips } = await step(
       label("1"),
@@ -259,6 +285,24 @@ describe("a pin", () => {
     expect(
       (await pass({ ...PIN, safety: { approve: [{ label: "pin" }] } }, byHand)).holders,
     ).toHaveLength(1);
+  });
+
+  it("is held where its pool shrinks under its holders, while labels set by hand are drift", async () => {
+    const config = { pins: [{ name: "pin", count: "50%", selector: "!skip" }] };
+    const policy = await policyOf(config);
+    const { after } = await pass(
+      config,
+      fleetOf(() => ({})),
+    );
+    const holdWith = (labels) => {
+      const nodes = after.map((each) => ({ ...each, labels: { ...each.labels, ...labels } }));
+      const input = { nodes, now: NOW, wasInOrder: true };
+      return applyPinBrake(policy, planPin(policy, policy.pins[0], input), input).hold;
+    };
+    expect([holdWith({ skip: "" }), holdWith({ pin: "true" })]).toMatchObject([
+      { nodes: { length: 5 } },
+      undefined,
+    ]);
   });
 
   it("moves under a budget of 0", async () => {

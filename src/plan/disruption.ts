@@ -1,9 +1,8 @@
 /** The brake's step for one node: which of its changes are disruptive, and the plan without those that are held. */
 import { own, type StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
-import { isBookkeeping, taintValues, type Change } from "../model/changes.ts";
+import { HISTORY_RULE, isBookkeeping, taintValues, type Change } from "../model/changes.ts";
 import {
-  hasHistory,
   historyChange,
   isRepeat,
   isUndo,
@@ -11,11 +10,11 @@ import {
   type HistoryEntry,
 } from "../model/history.ts";
 import { CAPACITY_TYPE_LABEL } from "../model/keys.ts";
-import { isGated, isInService } from "../model/node-state.ts";
+import { isGated, isInService, isPaused } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Skip, Target } from "../model/outcome.ts";
-import { ruleMayWrite, type Policy } from "../model/policy.ts";
-import { readNodeRecord } from "../model/record.ts";
+import { ruleMayWrite, writesTag, type Policy, type Rule } from "../model/policy.ts";
+import { historyAnnotation, readNodeRecord } from "../model/record.ts";
 import { brakeKeyId, brakeKeyOf, isApproved, type BrakeKey } from "../model/safety.ts";
 import type { Plan } from "./node.ts";
 import { fitBookkeeping, withhold } from "./withhold.ts";
@@ -26,6 +25,8 @@ type AnyChange = Change<Target>;
 export interface Disruption extends BrakeKey {
   evicts: boolean;
   rule: string;
+  /** It removes a key that no entry of the config names, as after a rule for many keys is dropped. */
+  isUnnamed?: boolean;
 }
 
 /** A node and its facts when the controller last had nothing left to change. */
@@ -41,6 +42,8 @@ export interface BrakeInput {
   wasInService?: boolean;
   /** Going back to a value of the baseline repairs drift. A command has no baseline. */
   baseline?: Baseline;
+  /** The config or the facts may be about to change, so nothing disruptive is done or undone yet. */
+  mustWait?: boolean;
 }
 
 export interface BrakedPlan extends Plan {
@@ -70,15 +73,18 @@ export function countedKeyOf(
 ): BrakeKey {
   const { target } = change;
   const exact = brakeKeyOf(change);
-  const rules = {
-    label: policy.labels,
-    annotation: policy.annotations,
-    taint: policy.taints,
-    tag: [],
-  };
-  const rule = rules[target].findLast((each) => ruleMayWrite(each, change.key));
+  const rule = entryFor(policy, change);
   if (!rule?.suffix || isApproved(policy.safety, exact, now)) return exact;
   return { target, key: `${brakeKeyOf({ target, key: rule.key }).key}*` };
+}
+
+function entryFor(
+  policy: Policy,
+  { target, key }: Pick<AnyChange, "target" | "key">,
+): Rule | undefined {
+  if (target === "tag") return policy.ec2Tags.findLast((rule) => writesTag(rule, key));
+  const rules = { label: policy.labels, annotation: policy.annotations, taint: policy.taints };
+  return rules[target].findLast((rule) => ruleMayWrite(rule, key));
 }
 
 /** The keys that `plan` would disturb on this node. */
@@ -95,21 +101,23 @@ export function applyBrake(
   const { policy, node, now } = input;
   const { disruptive, undoing } = classify(input, plan);
   const disruptions = byKey(input, disruptive);
-  const mustMark = needsServiceMark(input, plan);
-  if (disruptions.length + undoing.length === 0 && !mustMark)
+  const marks = serviceMarks(input, plan);
+  if (disruptions.length + undoing.length + marks.length === 0)
     return { ...fitBookkeeping(node, plan), held: [], disruptions };
 
-  const heldKeys = disruptions.filter((disruption) => !isReleased(disruption));
+  const heldKeys = disruptions.filter((disruption) => input.mustWait || !isReleased(disruption));
   const heldIds = new Set(heldKeys.map(brakeKeyId));
-  const held = disruptive.filter((change) =>
-    heldIds.has(brakeKeyId(countedKeyOf(policy, change, now))),
-  );
-  const released = disruptive.filter((change) => !held.includes(change));
+  // An undo can be half of a held change, as when a taint's effect is edited, and then it waits too.
+  const isHeld = (change: AnyChange): boolean =>
+    input.mustWait || heldIds.has(brakeKeyId(countedKeyOf(policy, change, now)));
+  const held = [...disruptive, ...undoing].filter(isHeld);
+  const entries = {
+    disruptive: disruptive.filter((change) => !isHeld(change)),
+    undoing: undoing.filter((change) => !isHeld(change)),
+  };
   const rest = withhold(policy, node, plan, new Set(held));
-  const history =
-    released.length + undoing.length > 0 || mustMark
-      ? [historyChange(node, policy.owner, { disruptive: released, undoing }, now)]
-      : [];
+  const hasEntries = entries.disruptive.length + entries.undoing.length > 0;
+  const history = hasEntries ? [historyChange(node, policy.owner, entries, now)] : marks;
   const changes = [...rest.changes, ...history];
   const skips = [...rest.skips, ...heldKeys.map(heldSkip)];
   return { ...fitBookkeeping(node, { ...rest, changes, skips }), held, disruptions };
@@ -183,7 +191,12 @@ function byKey({ policy, now }: BrakeInput, changes: readonly AnyChange[]): Disr
   for (const change of changes) {
     const key = countedKeyOf(policy, change, now);
     if (disruptions.get(brakeKeyId(key))?.evicts) continue;
-    disruptions.set(brakeKeyId(key), { ...key, evicts: evicts(change), rule: change.rule });
+    disruptions.set(brakeKeyId(key), {
+      ...key,
+      evicts: evicts(change),
+      rule: change.rule,
+      isUnnamed: change.after === undefined && !entryFor(policy, change),
+    });
   }
   return [...disruptions.values()];
 }
@@ -192,10 +205,16 @@ function byKey({ policy, now }: BrakeInput, changes: readonly AnyChange[]): Disr
  * After a restart, a gated node looks like one that is joining. So a node in service is marked as
  * such if it has the gate now, or has a NoExecute tag that would apply if the gate came later.
  */
-function needsServiceMark(input: BrakeInput, { skips }: Plan): boolean {
-  const { policy, node } = input;
-  const isAtRisk = skips.some(
-    ({ reason }) => reason === "would-evict" || (reason === "gate-held" && isGated(policy, node)),
-  );
-  return isAtRisk && !hasHistory(node, policy.owner) && isInService(input);
+function serviceMarks(input: BrakeInput, { skips }: Plan): Change[] {
+  const { policy, node, now } = input;
+  const key = historyAnnotation(policy.owner);
+  const before = own(node.annotations, key);
+  if (before !== undefined) {
+    // A history on a node that is still joining came from its kubelet.
+    const isForged = isGated(policy, node) && !isInService(input) && !isPaused(node);
+    return isForged ? [{ target: "annotation", key, before, rule: HISTORY_RULE }] : [];
+  }
+  const isAtRisk = skips.some(({ reason }) => reason === "would-evict" || reason === "gate-held");
+  if (!isAtRisk || !isInService(input)) return [];
+  return [historyChange(node, policy.owner, { disruptive: [], undoing: [] }, now)];
 }

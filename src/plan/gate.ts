@@ -7,7 +7,7 @@ import type { NodeView } from "../model/node.ts";
 import type { Proposal, Skip } from "../model/outcome.ts";
 import type { Policy } from "../model/policy.ts";
 import type { Reason } from "../model/reasons.ts";
-import { readNodeRecord } from "../model/record.ts";
+import { isRecordKey, parseNodeRecord } from "../model/record.ts";
 import { taintId } from "../model/taints.ts";
 import type { PlanInput } from "../rules/proposals.ts";
 
@@ -56,13 +56,18 @@ export function decideGate(input: PlanInput, skips: readonly Skip[]): GateDecisi
 export function isConfigLost(policy: Policy, nodes: readonly NodeView[]): boolean {
   return (
     policy.isEmpty &&
-    nodes.some((node) => {
-      const { labels, annotations, taints, pins } = readNodeRecord(node, policy.owner).record;
-      return [...labels, ...annotations, ...taints, ...pins].some(
-        (key) => key !== CAPACITY_TYPE_LABEL,
-      );
-    })
+    // A lost config has lost its `owner` too, so the records of every owner count.
+    nodes.some(({ annotations }) =>
+      Object.entries(annotations).some(([key, text]) => isRecordKey(key) && listsRuleKeys(text)),
+    )
   );
+}
+
+function listsRuleKeys(text: string): boolean {
+  const record = parseNodeRecord(text);
+  if (typeof record === "string") return false;
+  const { labels, annotations, taints, pins } = record;
+  return [...labels, ...annotations, ...taints, ...pins].some((key) => key !== CAPACITY_TYPE_LABEL);
 }
 
 /** Nothing lifts the gate of a node outside `node_selector`, so someone has to be told. */

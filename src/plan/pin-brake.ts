@@ -39,11 +39,13 @@ export function applyPinBrake(policy: Policy, plan: PinPlan, input: PinBrakeInpu
 
   let successors = moves.filter((move) => move.holds && changeOf(move).before === undefined).length;
   const disruptive = new Set<NodeView>();
-  for (const move of wasInOrder ? [] : moves) {
+  for (const move of moves) {
     const { node, holds } = move;
     const change = changeOf(move);
     if (change.before === undefined || change.before === change.after) continue;
-    if (!holds && isRecorded(policy, pin, node) && successors-- > 0) continue;
+    // Our own holder goes freely only if another takes its place. Drift is repaired whatever its size.
+    const isOursToDrop = !holds && isRecorded(policy, pin, node);
+    if (isOursToDrop ? successors-- > 0 : wasInOrder) continue;
     if (isUndo(historyOf(move), change) || (holds && isRepeat(historyOf(move), change))) continue;
     if (isInService({ policy, node, now, wasInService: wasInService?.(node) }))
       disruptive.add(node);

@@ -58,3 +58,12 @@ export function dependsOnInstanceTags(policy: Policy): boolean {
     relatedSourcesOf(policy).some(({ isKeyedByTags }) => isKeyedByTags)
   );
 }
+
+/** Whether the policy depends on anything that can change while an instance runs. */
+export function dependsOnChangingFacts(policy: Policy): boolean {
+  return (
+    dependsOnInstanceTags(policy) ||
+    policy.ec2Tags.length > 0 ||
+    relatedSourcesOf(policy).some(({ cache }) => cache === "resync")
+  );
+}
