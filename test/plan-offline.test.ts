@@ -92,6 +92,17 @@ describe("plan", () => {
   });
 });
 
+it.each([
+  ["NoSchedule", 0],
+  ["NoExecute", 2],
+])(
+  "plan --fail-on evictions of a %s taint exits %i where the file has no pods",
+  async (effect, code) => {
+    const result = await plan({ taints: [{ name: "a", effect }] }, [{}], "--fail-on", "evictions");
+    expect(result).toMatchObject({ code, stdout: expect.stringContaining("lists no pods") });
+  },
+);
+
 describe("a misspelt tag in a rule", () => {
   const annotations = { "eks-node-labeler/managed": '{"v":1,"labels":["team"]}' };
   const labels = { team: "web", "eks.amazonaws.com/capacityType": "ON_DEMAND" };

@@ -1,12 +1,13 @@
 /** What one pass of the controller would do: each node's plan, then the brake, then pins on the result. */
+import { groupBy } from "../base/group-by.ts";
 import type { Facts } from "../facts/facts.ts";
 import { applyChanges, isBookkeeping, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
 import type { Proposal } from "../model/outcome.ts";
 import type { Policy } from "../model/policy.ts";
-import { brakeKeyId } from "../model/safety.ts";
+import { brakeKeyId, brakeKeyOf } from "../model/safety.ts";
 import { findHolds, isExposed, lacksFacts, type Hold } from "./brake.ts";
-import { PlanCompactor, type CompactPlan } from "./compact.ts";
+import { PlanCompactor, type CompactPlan, type ExplainedChange } from "./compact.ts";
 import { applyBrake, disruptionsOf } from "./disruption.ts";
 import { isConfigLost } from "./gate.ts";
 import { planNode, type Plan } from "./node.ts";
@@ -76,7 +77,16 @@ export function planNodes(policy: Policy, fleet: readonly Surveyed[], now: numbe
   });
   const holds = findHolds(policy, counted, now);
   const nodes = counted.map((entry) => entry.done ?? finish(entry, planOf(entry), holds));
-  return { nodes, holds: [...holds.values()], ...options };
+  const held = groupBy(new Set(nodes.flatMap((plan) => plan.held)), (change) =>
+    brakeKeyId(brakeKeyOf(change)),
+  );
+  return { nodes, holds: [...holds.values()].map((hold) => withCauses(hold, held)), ...options };
+}
+
+/** For a removal, the rule that gives no value says more than that no rule sets the key. */
+function withCauses(hold: Hold, held: ReadonlyMap<string, readonly ExplainedChange[]>): Hold {
+  const causes = held.get(brakeKeyId(hold))?.map(({ because, rule }) => because ?? rule);
+  return { ...hold, rules: [...new Set(causes)] };
 }
 
 export function planFleet(

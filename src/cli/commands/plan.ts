@@ -128,9 +128,8 @@ function failOn(kinds: readonly FailOn[], policy: Policy, report: PlanReport): v
     evictions: workloads?.hurt.some(({ evictions }) => evictions.length > 0) ?? false,
     skips: skipsOf(report).some((skip) => !isRoutine(skip)),
   };
-  const [unread] = workloads?.unread ?? [];
-  if (kinds.includes("evictions") && !found.evictions && unread !== undefined)
-    throw new Error(`--fail-on evictions cannot be decided. ${unread}`);
+  if (kinds.includes("evictions") && !found.evictions && workloads?.mayMissEvictions)
+    throw new Error(`--fail-on evictions cannot be decided. ${workloads.unread.join(" ")}`);
   const failed = kinds.filter((kind) => found[kind]);
   if (failed.length === 0) return;
   printNotice(`The plan fails on: ${failed.join(", ")}.`);

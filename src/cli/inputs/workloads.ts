@@ -7,6 +7,8 @@ export interface WorkloadReport {
   hurt: HurtWorkload[];
   /** What is missing from `hurt`, and why. */
   unread: string[];
+  /** Whether what is missing could include an eviction. */
+  mayMissEvictions: boolean;
 }
 
 export async function findHurtWorkloads(
@@ -26,6 +28,7 @@ export async function findHurtWorkloads(
     return {
       hurt: tally.result(),
       unread: [`Pods were not checked, because ${unavailable(error)}.`],
+      mayMissEvictions: nodes.some((node) => isRelabelled(node) || gainsNoExecute(node)),
     };
   } finally {
     showProgress("");
@@ -34,7 +37,21 @@ export async function findHurtWorkloads(
     typeof daemonSets === "string" && hasDaemons
       ? [`The node affinity of DaemonSets was not checked, because ${daemonSets}.`]
       : [];
-  return { hurt: tally.result(), unread };
+  return {
+    hurt: tally.result(),
+    unread,
+    mayMissEvictions: unread.length > 0 && nodes.some(isRelabelled),
+  };
+}
+
+function isRelabelled({ before, after }: NodeTransition): boolean {
+  return Object.entries(before.labels).some(([key, value]) => after.labels[key] !== value);
+}
+
+function gainsNoExecute({ before, after }: NodeTransition): boolean {
+  return after.taints.some(
+    (taint) => taint.effect === "NoExecute" && !before.taints.includes(taint),
+  );
 }
 
 function unavailable(error: unknown): string {

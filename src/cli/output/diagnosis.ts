@@ -13,6 +13,7 @@ import { LOST_CONFIG } from "../../plan/gate.ts";
 import type { ConfigText } from "../inputs/config.ts";
 import { isRoutine } from "./notes.ts";
 import { skipsOf } from "./plan.ts";
+import { someOf } from "./terminal.ts";
 
 export interface Findings {
   config: ConfigText;
@@ -165,7 +166,7 @@ function configProblems(
 function fleetProblems({ plan, refusals }: Fleet, now: number): Problem[] {
   const holds = plan.holds.map((hold): Problem => ({
     kind: "over-budget",
-    message: `the brake holds ${hold.target} ${hold.key} (${hold.rules.join(", ")}): ${describeHold(hold)}`,
+    message: `the brake holds ${hold.target} ${hold.key} (${someOf(hold.rules, 2)}): ${describeHold(hold)}`,
     nodes: hold.nodes,
     remedy: `If it is a mistake, undo the edit. If it is meant, add this under safety.approve:\n- ${approvalFor(hold, now)}`,
   }));
