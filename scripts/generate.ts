@@ -4,28 +4,26 @@ import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { format, resolveConfig } from "prettier";
-import { configJsonSchema, ruleTestsJsonSchema } from "./config-schema.ts";
-import { renderReference } from "./reference.ts";
 import { renderShapes } from "./shapes.ts";
 
 const { values } = parseArgs({ options: { check: { type: "boolean" } } });
 const pathOf = (file: string): string => fileURLToPath(new URL(`../${file}`, import.meta.url));
 
-const schema = configJsonSchema();
-const reference = "docs/reference.md";
-const files = {
-  "src/model/shapes.generated.ts": renderShapes(),
-  "schema/config.schema.json": `${JSON.stringify(schema, null, 2)}\n`,
-  "schema/tests.schema.json": `${JSON.stringify(ruleTestsJsonSchema(), null, 2)}\n`,
-  [reference]: await format(renderReference(schema), {
-    ...(await resolveConfig(pathOf(reference))),
-    parser: "markdown",
-  }),
-};
+write("src/model/shapes.generated.ts", renderShapes());
 
-for (const [file, content] of Object.entries(files)) {
+// These modules read the shapes, so they are loaded only once those are up to date.
+const { configJsonSchema, ruleTestsJsonSchema } = await import("./config-schema.ts");
+const { renderReference } = await import("./reference.ts");
+const schema = configJsonSchema();
+write("schema/config.schema.json", `${JSON.stringify(schema, null, 2)}\n`);
+write("schema/tests.schema.json", `${JSON.stringify(ruleTestsJsonSchema(), null, 2)}\n`);
+const reference = "docs/reference.md";
+const style = { ...(await resolveConfig(pathOf(reference))), parser: "markdown" };
+write(reference, await format(renderReference(schema), style));
+
+function write(file: string, content: string): void {
   const path = pathOf(file);
-  if (existsSync(path) && readFileSync(path, "utf8") === content) continue;
+  if (existsSync(path) && readFileSync(path, "utf8") === content) return;
   if (values.check) {
     console.error(`${file} is stale: run \`npm run generate\``);
     process.exitCode = 1;

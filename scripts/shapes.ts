@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { VARIABLE_SHAPES, SOURCES } from "../src/facts/sources/index.ts";
 import type { Service } from "../src/facts/sources/source.ts";
-import { WITHHELD_FIELDS } from "../src/model/shapes.ts";
+import { WITHHELD_FIELDS } from "../src/model/withheld-fields.ts";
 
 const PACKAGES: Record<Service, string> = { ec2: "ec2", autoscaling: "auto-scaling", eks: "eks" };
 // TypeScript has one number type. These are the fields that EC2 documents as Double.

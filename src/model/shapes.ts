@@ -1,8 +1,9 @@
 /** The fields of AWS's Describe results, and values of those shapes in one canonical form. */
 import { compareText } from "../base/compare-text.ts";
-import { own, type StringMap } from "../base/maps.ts";
+import { own } from "../base/maps.ts";
 import { suggestion } from "../base/suggest.ts";
 import { SHAPES as AWS_SHAPES } from "./shapes.generated.ts";
+import { WITHHELD_FIELDS } from "./withheld-fields.ts";
 
 export type Data = string | number | boolean | readonly Data[] | Fields;
 export interface Fields {
@@ -16,11 +17,6 @@ export interface Fields {
 export type FieldType = string;
 
 export const NODE_INFO_SHAPE = "NodeSystemInfo";
-
-/** Fields that rules may not read, each with the reason. */
-export const WITHHELD_FIELDS: StringMap = {
-  "Subnet.AvailableIpAddressCount": "it changes with every pod, so its nodes would never settle",
-};
 
 const SHAPES: typeof AWS_SHAPES = {
   ...AWS_SHAPES,
