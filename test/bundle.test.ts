@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { build } from "esbuild";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -42,6 +44,32 @@ describe.skipIf(!(await hasTools("node")))("the installed command", () => {
     expect(loaded).toContain("NativeModule https");
     expect(loaded.filter((name) => /^NativeModule .*(undici|http2)/.test(name))).toEqual([]);
   });
+});
+
+it("loads the SOCKS client when a kubeconfig names such a proxy", async () => {
+  const versions = [];
+  const proxy = createServer((socket) =>
+    socket.once("data", ([version]) => {
+      versions.push(version);
+      socket.destroy();
+    }),
+  );
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void proxy.close());
+  const address = `127.0.0.1:${proxy.address().port}`;
+  const cluster = { server: `https://${address}`, "proxy-url": `socks5://${address}` };
+  const kubeconfig = {
+    "current-context": "a",
+    clusters: [{ name: "a", cluster }],
+    users: [{ name: "a", user: { token: "a" } }],
+    contexts: [{ name: "a", context: { cluster: "a", user: "a" } }],
+  };
+  await runProgram(["plan"], {
+    config: {},
+    files: { kubeconfig: JSON.stringify(kubeconfig) },
+    kubeconfig: "kubeconfig",
+  });
+  expect(versions).toContain(5);
 });
 
 describe("the build fails", () => {

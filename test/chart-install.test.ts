@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
 import {
   freePort,
@@ -343,5 +345,19 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
 
     const applied = await kubectl("apply", "--validate=strict", "-f", MANIFESTS);
     expect(applied.match(/ created$/gm)).toHaveLength((await render()).length);
+
+    // The manual's way to set the config keeps the labels by which commands find it.
+    const manual = readFileSync(new URL("../docs/install.md", import.meta.url), "utf8");
+    const [command] = /kubectl -n kube-system create configmap.*?\n(?=```)/s.exec(manual);
+    const cwd = dirname(sandbox.cluster.writeFile("config.yaml", "labels: []\n"));
+    const PATH = dirname(await tool("kubectl"));
+    await outputOf("/bin/sh", ["-ec", command], {
+      cwd,
+      env: { PATH, KUBECONFIG: kubeconfig, HOME: cwd },
+    });
+    expect(await kube.get(`/api/v1/namespaces/kube-system/configmaps/${RELEASE}`)).toMatchObject({
+      metadata: { labels: { "app.kubernetes.io/part-of": RELEASE } },
+      data: { "config.yaml": "labels: []\n" },
+    });
   });
 });

@@ -140,13 +140,31 @@ seenByHelm: {{ (print $manifest "\\nkind: ConfigMap" | fromYaml).data.text | b64
     it("takes numbers and booleans where the config means them", async () => {
       const labelerConfig = {
         from_tags: { lists: true, cluster_autoscaler: true, group_tags: false, evict: false },
-        pins: [{ name: "a", count: 10_000 }],
-        ec2_tags: [{ name: "a", value: "b", overwrite: true, when: true }],
+        pins: [
+          { name: "a", count: 10_000 },
+          { name: "b", count: "10%", per: "example.com/rack" },
+        ],
+        taints: [{ name: "example.com/", name_suffix: 'tags["Team"]', effect: "NoSchedule" }],
+        ec2_tags: [
+          { name: "a", value: "b", overwrite: true, when: true },
+          { from_node_group: ["cost/*"] },
+        ],
+        safety: {
+          max_disrupted: 0,
+          max_evicted: 3,
+          approve: [{ label: "team", until: "2099-01-09T12:00:00Z" }],
+        },
         node_groups: [{ name: "a", os: "al2023", gate: true, kubelet: { max_pods: 40 } }],
       };
       const config = configOf(await render({ labelerConfig }));
       expect(parse(config)).toEqual(labelerConfig);
       expect(await runProgram(["validate"], { config })).toMatchObject({ code: 0 });
+    });
+
+    it("keeps an approval's time as it was typed", async () => {
+      const values =
+        "labelerConfig: {safety: {approve: [{label: a, until: 2099-01-09T12:00:00Z}]}}";
+      expect(configOf(await render(values))).toContain('until: "2099-01-09T12:00:00Z"');
     });
 
     it.each(["1.10", "007", "no", "12345678901234567890"])(

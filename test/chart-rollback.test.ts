@@ -1,9 +1,11 @@
 /** Wrong edits through real Helm, with the real controller manager and scheduler, on 100 nodes with pods. */
+import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
-import { hasTools, startSandbox } from "../sandbox/index.ts";
+import { hasTools, startSandbox, tool } from "../sandbox/index.ts";
 import { CHART } from "../scripts/manifests.ts";
 import { compareText } from "../src/base/compare-text.ts";
 import { helm, RELEASE } from "./support/chart.ts";
+import { outputOf } from "./support/commands.ts";
 import { PodRunner } from "./support/pod-runner.ts";
 
 const NODES = 100;
@@ -17,8 +19,9 @@ const WRONG = {
   ...GOOD,
   taints: [{ name: TAINT, effect: "NoExecute", when: '!instance.InstanceType.startsWith("g")' }],
 };
+const APPROVED = { ...WRONG, safety: { approve: [{ taint: TAINT }] } };
 
-const tools = await hasTools("helm", "kube-scheduler", "kube-controller-manager");
+const tools = await hasTools("helm", "kubectl", "kube-scheduler", "kube-controller-manager");
 
 describe.skipIf(!tools)("a release on a running fleet", { timeout: 300_000 }, () => {
   let sandbox, kube, kubelets;
@@ -103,7 +106,7 @@ describe.skipIf(!tools)("a release on a running fleet", { timeout: 300_000 }, ()
     expect(await running("web")).toEqual(before);
 
     const controllers = await running(RELEASE);
-    await upgrade({ ...WRONG, safety: { approve: [{ taint: TAINT }] } });
+    await upgrade(APPROVED);
     await expect.poll(tainted, SLOW).toBe(NODES);
     await expect.poll(() => podsOf("web"), SLOW).toEqual([]);
     expect(await running(RELEASE)).toEqual(controllers);
@@ -112,6 +115,32 @@ describe.skipIf(!tools)("a release on a running fleet", { timeout: 300_000 }, ()
     await expect.poll(tainted, SLOW).toBe(0);
     await expect.poll(() => running("web"), SLOW).toHaveLength(NODES);
     await rolledOut();
+  });
+
+  it("recovers by the runbook's commands too", async () => {
+    await kube.delete("/apis/apps/v1/namespaces/default/daemonsets/web");
+    await upgrade(APPROVED);
+    await expect.poll(tainted, SLOW).toBe(NODES);
+
+    const runbook = readFileSync(new URL("../docs/operations.md", import.meta.url), "utf8");
+    const [, commands] = /remove the taint by hand.*?```sh\n(.*?)\n```/s.exec(runbook);
+    const kubeconfig = sandbox.cluster.adminKubeconfig;
+    const env = {
+      KUBECONFIG: kubeconfig,
+      KUBECACHEDIR: `${kubeconfig}.cache`,
+      HOME: `${kubeconfig}.home`,
+    };
+    for (const line of commands.split("\n")) {
+      const typed = line
+        .replace("kube-system", "default")
+        .replace("KEY:EFFECT", `${TAINT}:NoExecute`);
+      const [program, ...args] = typed.split(" ");
+      await outputOf(await tool(program), args, { env });
+      if (line.startsWith("kubectl taint")) expect(await tainted()).toBe(0);
+    }
+    await rolledOut();
+    expect((await deployedConfig())["config.yaml"]).not.toContain(TAINT);
+    expect(await tainted()).toBe(0);
   });
 
   it("survives a NoExecute taint from tags, and still leaves a dead node and shuns a cordoned one", async () => {
