@@ -5,7 +5,7 @@ import { PodViewer, type KubeDaemonSet, type PodView } from "../../model/pod.ts"
 import { claimZones, type PersistentVolume, type VolumeClaim } from "../../plan/claim-zones.ts";
 import { Unavailable, type Cluster, type Wanted } from "./cluster.ts";
 import { daemonSetSchema, nodeSchema, otherSchema, podSchema } from "./kube-schemas.ts";
-import { annotationSharer } from "./share-strings.ts";
+import { annotationSharer } from "./shrink-node.ts";
 import { isRegularFile, notOutputOf, readSnapshot, type SnapshotItem } from "./snapshot-file.ts";
 
 const COMMAND = "kubectl get nodes -o json";

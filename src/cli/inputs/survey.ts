@@ -11,7 +11,7 @@ import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress, someOf } from "../output/terminal.ts";
 import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
-import { annotationSharer } from "./share-strings.ts";
+import { annotationSharer } from "./shrink-node.ts";
 
 export interface SourceOptions extends NodeOptions {
   instances?: string[];
