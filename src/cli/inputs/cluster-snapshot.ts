@@ -5,7 +5,7 @@ import { PodViewer, type KubeDaemonSet, type PodView } from "../../model/pod.ts"
 import { claimZones, type PersistentVolume, type VolumeClaim } from "../../plan/claim-zones.ts";
 import { Unavailable, type Cluster, type Wanted } from "./cluster.ts";
 import { daemonSetSchema, nodeSchema, otherSchema, podSchema } from "./kube-schemas.ts";
-import { annotationSharer } from "./shrink-node.ts";
+import { nodeShrinker } from "./shrink-node.ts";
 import { isRegularFile, notOutputOf, readSnapshot, type SnapshotItem } from "./snapshot-file.ts";
 
 const COMMAND = "kubectl get nodes -o json";
@@ -95,13 +95,13 @@ async function readContents(path: string, wanted: Wanted): Promise<Contents> {
     daemonSets: [],
     others: new Map(),
   };
-  const share = annotationSharer();
+  const shrink = nodeShrinker();
   const viewer = new PodViewer();
   for await (const item of objectsIn(path)) {
     const { kind } = item.check(kindSchema);
     contents.kinds.add(kind);
     if (kind === "Node") {
-      const node = share(item.check(nodeSchema));
+      const node = shrink(item.check(nodeSchema));
       contents.nodes.set(node.metadata.name, node);
     } else if (kind === "Pod") {
       const pod = wanted.pods ? viewer.view(item.check(podSchema)) : undefined;

@@ -1,18 +1,10 @@
 /** The fields that we read of what kubectl prints. Parsing drops the others, which are most of it. */
 import * as z from "zod";
-import type { StringMap } from "../../base/maps.ts";
-import { isRecord } from "../../config/yaml.ts";
 import { EFFECTS } from "../../model/taints.ts";
 import { listOf, text } from "./snapshot-file.ts";
 
 const time = z.string().nullish();
-// `z.record` would copy the map, and V8 stores such a copy in several times the space.
-const strings = z
-  .custom<StringMap>(
-    (map) => isRecord(map) && Object.values(map).every((value) => typeof value === "string"),
-    "expected a map whose values are all text",
-  )
-  .optional();
+const strings = z.record(z.string(), z.string()).optional();
 const identity = { name: z.string(), namespace: text, labels: strings };
 
 export const nodeSchema = z.object({

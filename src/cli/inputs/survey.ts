@@ -11,7 +11,7 @@ import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress, someOf } from "../output/terminal.ts";
 import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
-import { annotationSharer } from "./shrink-node.ts";
+import { nodeShrinker } from "./shrink-node.ts";
 
 export interface SourceOptions extends NodeOptions {
   instances?: string[];
@@ -52,7 +52,7 @@ export async function survey(
 ): Promise<Survey> {
   const nodes: Surveyed[] = [];
   const readings: Promise<void>[] = [];
-  const share = annotationSharer();
+  const shrink = nodeShrinker();
   let done = 0;
   const read = async (entry: Surveyed): Promise<void> => {
     entry.facts = await readFacts(policy, sources.lookups, entry.node);
@@ -61,7 +61,7 @@ export async function survey(
   try {
     for await (const page of sources.cluster.pages()) {
       for (const raw of page) {
-        const entry = { node: viewNode(share(raw)), facts: {} };
+        const entry = { node: viewNode(shrink(raw)), facts: {} };
         nodes.push(entry);
         if (wanted(entry.node)) readings.push(read(entry));
       }

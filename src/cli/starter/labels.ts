@@ -61,7 +61,7 @@ export function readingForStarter(policy: Policy): Policy {
 
 export function suggestLabels(machines: readonly Machine[]): Suggestion[] {
   const tagKeys = [
-    ...new Set(machines.flatMap(({ instance }) => Object.keys(instance.tags))),
+    ...countsOf(machines, ({ instance }) => Object.keys(instance.tags)).keys(),
   ].sort();
   const origins = [
     ...tagKeys.flatMap((key) =>
@@ -94,18 +94,24 @@ export function suggestLabels(machines: readonly Machine[]): Suggestion[] {
 
 /** The commonest first. */
 function handSetKeys(machines: readonly Machine[]): string[] {
-  const owned = new Set(
-    machines.flatMap(({ node }) =>
-      recordsOn(node).flatMap(({ labels, pins }) => [...labels, ...pins]),
-    ),
+  const owned = countsOf(machines, ({ node }) =>
+    recordsOn(node).flatMap(({ labels, pins }) => [...labels, ...pins]),
   );
-  const counts = new Map<string, number>();
-  for (const { node } of machines)
-    for (const key of Object.keys(node.labels)) counts.set(key, (counts.get(key) ?? 0) + 1);
-  return [...counts]
+  return [...countsOf(machines, ({ node }) => Object.keys(node.labels))]
     .filter(([key]) => !isPlatformLabel(key) && !owned.has(key))
     .sort(([a, ofA], [b, ofB]) => ofB - ofA || compareText(a, b))
     .map(([key]) => key);
+}
+
+/** How many machines have each key. */
+function countsOf(
+  machines: readonly Machine[],
+  keysOf: (machine: Machine) => string[],
+): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const machine of machines)
+    for (const key of keysOf(machine)) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return counts;
 }
 
 function suggestionFor(
