@@ -1,6 +1,7 @@
-# Kubelet settings for three node groups.
+# Kubelet settings for four node groups.
 #
 #   eks-node-labeler --config examples/node-groups.yaml user-data workers
+#   eks-node-labeler --config examples/node-groups.yaml lint plan.json
 #   eks-node-labeler --config examples/node-groups.yaml verify
 cluster_name: prod
 
@@ -14,6 +15,7 @@ node_groups:
       kube_reserved: { cpu: 1000m, memory: 1024Mi, ephemeral-storage: 3Gi }
       system_reserved: { cpu: 500m, memory: 500Mi, ephemeral-storage: 1Gi }
       eviction_hard: { memory.available: 200Mi }
+      config: { imageGCHighThresholdPercent: 70 } # any other field, by the kubelet's name for it
     labels:
       - { name: example.com/pool, value: workers }
 
@@ -34,3 +36,10 @@ node_groups:
     labels:
       - { name: example.com/pool, value: batch }
     tags_at_boot: true
+
+  # A Karpenter NodePool. user-data prints the EC2NodeClass's spec.kubelet.
+  - name: general
+    kind: karpenter
+    kubelet:
+      max_pods: 110
+      kube_reserved: { memory: 1465Mi } # under Karpenter, memory does not follow max_pods

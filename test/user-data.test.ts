@@ -307,7 +307,7 @@ describe("--merge", () => {
 
 test("every group of the example renders without a warning", async () => {
   const path = new URL("../examples/node-groups.yaml", import.meta.url).pathname;
-  for (const name of ["workers", "dense", "batch"]) {
+  for (const name of ["workers", "dense", "batch", "general"]) {
     const args = name === "batch" ? CLUSTER_FLAGS : ["--prefix-delegation"];
     expect(await runProgram(["--config", path, "user-data", name, ...args])).toMatchObject({
       code: 0,

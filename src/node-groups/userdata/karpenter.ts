@@ -3,8 +3,10 @@
  * only what it has no field for goes there.
  * https://karpenter.sh/docs/concepts/nodeclasses/#speckubelet
  */
+import type { Boot } from "../boot/boot.ts";
+import { describeOrigin } from "../boot/source.ts";
 import { LABELS, MAX_PODS_EXPRESSION, TAINTS } from "../kubelet/fields.ts";
-import { only, taintsIn, toKubeletConfig, type Settings } from "../kubelet/settings.ts";
+import { nameOf, only, taintsIn, toKubeletConfig, type Settings } from "../kubelet/settings.ts";
 import type { NodeGroup } from "../schema.ts";
 import { formatYaml } from "./yaml-text.ts";
 
@@ -39,6 +41,19 @@ export function karpenterManifests(
     spec: settings.taints && { taints: listOf(false), startupTaints: listOf(true) },
   };
   return `${nodeClass}---\n# In the NodePool:\n${formatYaml({ spec: { template } })}`;
+}
+
+/** On AL2023 Karpenter's values are a NodeConfig's fields, which flags and drop-ins beat. */
+export function checkKarpenterWins({ os, settings }: NodeGroup, { ledger }: Boot): void {
+  const isStated = (name: string): boolean =>
+    name in settings || (name === "maxPods" && "maxPodsExpression" in settings);
+  const rival = ledger
+    .effective()
+    .find(({ field, channel }) => field.karpenter && channel !== "config" && isStated(field.name));
+  if (os !== "al2023" || !rival) return;
+  throw new Error(
+    `${nameOf(rival)} at ${describeOrigin(rival.origin)} of the merged user data would override the EC2NodeClass; remove it there`,
+  );
 }
 
 export function karpenterWarnings(

@@ -301,6 +301,21 @@ test("Karpenter gets spec.kubelet as stated, other fields as user data, and the 
   expect(warnings).toEqual([expect.stringContaining("memory does not follow")]);
 });
 
+test("a merged flag that would beat Karpenter's field is refused", () => {
+  const merge = nodeConfig({ flags: ["--max-pods=9"] });
+  expect(() => render({ kind: "karpenter", kubelet: { max_pods: 110 } }, merge)).toThrow(
+    /would override the EC2NodeClass/,
+  );
+});
+
+test("the AL2 hook must sort before EKS's part", () => {
+  const { text } = render({ os: "al2", kubelet: { max_pods: 40 } });
+  const read = (userData) => readBoot(Buffer.from(userData), { os: "al2", eks: { maxPods: 58 } });
+  expect(read(text).ledger.settings().maxPods).toBe(40);
+  const late = read(text.replace('filename="00-', 'filename="zz-'));
+  expect([late.ledger.settings().maxPods, late.findings[0].code]).toEqual([58, "too-late"]);
+});
+
 describe("fit", () => {
   const warningsOf = (fields, networking, cluster?) =>
     render(fields, "", cluster, networking).warnings.join();

@@ -14,7 +14,12 @@ import { managedPods, type Networking } from "../max-pods.ts";
 import type { NodeGroup } from "../schema.ts";
 import { al2Part } from "./al2.ts";
 import { bottlerocketToml } from "./bottlerocket.ts";
-import { karpenterManifests, karpenterWarnings, leftForUserData } from "./karpenter.ts";
+import {
+  checkKarpenterWins,
+  karpenterManifests,
+  karpenterWarnings,
+  leftForUserData,
+} from "./karpenter.ts";
 import { checkMergeable, checkOutput, mergeWarnings, withoutOurParts } from "./merge.ts";
 import { nodeadmParts } from "./nodeadm.ts";
 
@@ -90,6 +95,7 @@ export function renderUserData(input: RenderInput): Rendered {
   );
   if (!isKarpenter) return { text, parts, settings, warnings };
 
+  checkKarpenterWins(group, before);
   const hasUserData = input.existing !== undefined || Object.keys(written).length > 0;
   return {
     text: karpenterManifests(settings, hasUserData ? text : undefined, policy.gate.taint),
