@@ -69,7 +69,7 @@ test.skipIf(!(await hasTools("jq", "cloud-init", "python")))(
                      max_pods: 40
           2. Run:
                eks-node-labeler --config node-groups.yaml user-data workers -o json > workers.json
-          3. To keep a script's other commands, delete its lines that set up the kubelet, and add --merge SCRIPT to the command. In the group's entry, remove pre_bootstrap_user_data, post_bootstrap_user_data, bootstrap_extra_args, and set:
+          3. To keep a script's other commands, delete its lines that set up the kubelet, and add --merge SCRIPT to the command. In the group's entry, remove what you have of pre_bootstrap_user_data, post_bootstrap_user_data, bootstrap_extra_args, and set:
                pre_bootstrap_user_data = jsondecode(file("workers.json")).eks_module.inputs.pre_bootstrap_user_data
 
       3 errors and 0 warnings in 1 group.

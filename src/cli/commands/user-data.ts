@@ -117,7 +117,7 @@ function asJson(group: NodeGroup, rendered: Rendered): object {
     user_data: text,
     user_data_base64: base64(text),
     parts: parts.map(moduleParts),
-    eks_module: eksModuleInputs(group, rendered),
+    eks_module: eksModuleInputs(os, rendered),
   };
 }
 

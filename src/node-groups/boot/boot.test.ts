@@ -74,6 +74,7 @@ describe("AL2", () => {
       `## template: jinja\n${withFlags("--max-pods=40 --node-labels=id={{ v1.instance_id }}")}`,
       "40 from line 3",
     ],
+    ["blank lines at the start", `\n\n${withFlags("--max-pods=40")}`, "40 from line 4"],
     ["gzip", gzipSync(withFlags("--max-pods=40")), "40 from line 2"],
     [
       "CRLF",

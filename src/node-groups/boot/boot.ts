@@ -98,7 +98,7 @@ export function followBoot(data: UserData, launch: Launch): Boot {
     }
     const own = data.parts.map((part, index) => ({
       ...part,
-      origin: data.isMultipart ? { part: index + 1 } : {},
+      origin: data.isMultipart ? { part: index + 1 } : { line: data.firstLine },
     }));
     const added = eks ? [eksPart(os, eks)] : [];
     namesCluster =

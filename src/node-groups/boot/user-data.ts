@@ -20,6 +20,8 @@ export interface UserData {
   /** Amazon Linux's forms, all as MIME parts. */
   parts: readonly Part[];
   isMultipart?: boolean;
+  /** The line on which a single document starts, after any blank ones. */
+  firstLine?: number;
   /** Bottlerocket's form. */
   toml?: Toml;
   /** Faults of form, which the reader looks past and a merge repairs. */
@@ -93,7 +95,13 @@ export function parseUserData(bytes: Buffer): UserData {
   const isNodeConfig =
     /^[ \t{]*"?(apiVersion"?:\s*["']?node\.eks\.aws|kind"?:\s*["']?NodeConfig)/m.test(text);
   const type = typeByStart(text) ?? (isNodeConfig ? NODE_CONFIG_TYPE : undefined);
-  if (type) return { parts: [newPart(type, text)], defects };
+  const firstLine = raw.slice(0, raw.length - text.length).split("\n").length;
+  if (type)
+    return {
+      parts: [newPart(type, text)],
+      firstLine: firstLine > 1 ? firstLine : undefined,
+      defects,
+    };
   try {
     return { parts: [], toml: readToml(raw.replace("\uFEFF", "")), defects };
   } catch (error) {

@@ -1,4 +1,5 @@
 /** The steps that turn settings which would be lost into user data that delivers them. */
+import { cleanLabelValue } from "../../model/keys.ts";
 import type { Os } from "../defaults.ts";
 import { LABELS, TAINTS } from "../kubelet/fields.ts";
 import {
@@ -35,24 +36,17 @@ export function remedyFor(
   stated: Settings,
   configPath = CONFIG_FILE,
 ): Remedy {
-  const name =
-    group?.name ??
-    (target.name
-      .replace(/^.*\//, "")
-      .replace(/[^\w.-]+/g, "-")
-      .slice(0, 63)
-      .replace(/^[\W_]+|[\W_]+$/g, "") ||
-      "workers");
+  const name = group?.name ?? groupNameFrom(target.name);
   const hasAmi = target.kind !== "managed";
-  // The module adds the cluster's details itself, so its groups need none in their user data.
-  const kind = target.module ? "managed" : target.kind;
+  // The module adds the cluster's details beside an AMI, so `user-data` need not ask for them.
+  const kind = target.module && target.kind === "custom_ami" ? "managed" : target.kind;
   const config = group
     ? undefined
     : {
         file: CONFIG_FILE,
         text: configText({ name, os, kind, instance_types: target.instanceTypes }, stated),
       };
-  const run = `eks-node-labeler --config ${group ? configPath : CONFIG_FILE} user-data ${name}`;
+  const run = `eks-node-labeler --config ${group ? configPath : CONFIG_FILE} user-data ${name}${group || kind === "managed" ? "" : " --cluster-name CLUSTER"}`;
   const keep =
     "To keep a script's other commands, delete its lines that set up the kubelet, and add --merge SCRIPT to the command.";
   if (!target.module)
@@ -67,13 +61,17 @@ export function remedyFor(
     "bootstrap_extra_args",
     MODULE_INPUT[os],
   ]);
-  const usesAmi = hasAmi && (group?.kind ?? "managed") === "managed";
   return {
     config,
     command: `${run} -o json > ${name}.json`,
-    instruction: `${keep} In the group's entry, remove ${[...inputs].join(", ")}, and set${usesAmi ? " enable_bootstrap_user_data = true and" : ""}:`,
-    assignment: moduleAssignment(name, os, usesAmi),
+    instruction: `${keep} In the group's entry, remove what you have of ${[...inputs].join(", ")}, and set${hasAmi ? " enable_bootstrap_user_data = true and" : ""}:`,
+    assignment: moduleAssignment(name, os, hasAmi),
   };
+}
+
+/** A target's name may be a file's path, and a group's name must be a valid label value. */
+function groupNameFrom(name: string): string {
+  return cleanLabelValue(name.replace(/^.*\//, "").slice(0, 63)) || "workers";
 }
 
 function configText(entry: object, stated: Settings): string {

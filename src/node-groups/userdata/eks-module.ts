@@ -5,39 +5,37 @@
 import { cloudInitActions } from "../boot/cloud-init.ts";
 import { bodyBytes, filenameOf, NODE_CONFIG_TYPE, SHELL_TYPE, type Part } from "../boot/mime.ts";
 import { textOf, typeByStart, unzipped } from "../boot/user-data.ts";
-import type { NodeGroup } from "../schema.ts";
+import type { Os } from "../defaults.ts";
+import { MODULE_INPUT } from "../remedies.ts";
 import { KUBERNETES_HEADER } from "./bottlerocket.ts";
-import type { Rendered } from "./render.ts";
+import type { Rendered, Written } from "./render.ts";
 
 export interface EksModuleInputs {
   /** For a group in which the module adds nothing. `null` where it cannot carry the user data. */
   inputs: object | null;
-  /** For a group with `ami_id`, in which the module adds the cluster's details. */
+  /** For a self-managed group or one with `ami_id`, in which the module adds the cluster's details. */
   inputs_with_ami_id: object | null;
 }
 
-export function eksModuleInputs(
-  { os, kind }: NodeGroup,
-  { text, parts }: Rendered,
-): EksModuleInputs {
-  const withAmi = (inputs: object | null): object | null =>
-    inputs && kind === "managed" ? { ...inputs, enable_bootstrap_user_data: true } : null;
-  if (os === "bottlerocket") {
-    // The module's template has opened this table by then.
-    const rest = text.slice(KUBERNETES_HEADER.length + 1);
-    return {
-      inputs: { bootstrap_extra_args: text },
-      inputs_with_ami_id: withAmi({ bootstrap_extra_args: rest }),
-    };
-  }
-  const script = os === "al2" ? asOneScript(parts) : undefined;
-  const inputs =
-    os === "al2023"
-      ? { cloudinit_pre_nodeadm: parts.map(moduleParts) }
-      : script
-        ? { pre_bootstrap_user_data: script }
-        : null;
-  return { inputs, inputs_with_ami_id: withAmi(inputs) };
+export function eksModuleInputs(os: Os, rendered: Rendered): EksModuleInputs {
+  const { withoutCluster } = rendered;
+  // With the cluster's details, the module's template for Bottlerocket has opened the main table.
+  const rest =
+    withoutCluster &&
+    inputsFor(os, {
+      ...withoutCluster,
+      text: withoutCluster.text.replace(`${KUBERNETES_HEADER}\n`, ""),
+    });
+  return {
+    inputs: inputsFor(os, rendered),
+    inputs_with_ami_id: rest ? { ...rest, enable_bootstrap_user_data: true } : null,
+  };
+}
+
+function inputsFor(os: Os, { text, parts }: Written): object | null {
+  const value =
+    os === "bottlerocket" ? text : os === "al2" ? asOneScript(parts) : parts.map(moduleParts);
+  return value === undefined ? null : { [MODULE_INPUT[os]]: value };
 }
 
 export function moduleParts(part: Part): {

@@ -23,9 +23,9 @@ const MENDABLE: readonly FindingCode[] = ["no-cluster", "eks-max-pods", "overrid
  * Drops what an earlier run wrote, so that merging twice is the same as merging once. Faults of
  * form go too, since the document is written anew.
  */
-export function withoutOurParts({ parts, isMultipart, toml }: UserData): UserData {
+export function withoutOurParts({ parts, defects, ...rest }: UserData): UserData {
   const foreign = parts.filter(({ body }) => !body.split("\n", 2)[1]?.startsWith(SIGNATURE));
-  return { parts: foreign, isMultipart, toml };
+  return { ...rest, parts: foreign };
 }
 
 export function checkMergeable({ findings }: Boot): void {

@@ -348,7 +348,7 @@ describe("fit", () => {
 
 describe("the inputs of terraform-aws-modules/eks", () => {
   const inputsOf = (os, merge) =>
-    eksModuleInputs({ os, kind: "managed" }, render({ os, kubelet: { max_pods: 40 } }, merge));
+    eksModuleInputs(os, render({ os, kubelet: { max_pods: 40 } }, merge));
 
   test("on Bottlerocket follow the module's own open table, whatever was merged", () => {
     const { bootstrap_extra_args } = inputsOf(
@@ -364,6 +364,13 @@ describe("the inputs of terraform-aws-modules/eks", () => {
         "settings.host-containers.admin.enabled",
       ]),
     );
+  });
+
+  test("for a module that bootstraps the node leave out the cluster's details", () => {
+    const rendered = render({ os: "al2", kind: "self_managed" }, "", CLUSTER);
+    const { inputs, inputs_with_ami_id } = eksModuleInputs("al2", rendered);
+    expect(inputs.pre_bootstrap_user_data).toContain(CLUSTER.endpoint);
+    expect(inputs_with_ami_id.pre_bootstrap_user_data).not.toContain(CLUSTER.endpoint);
   });
 
   test("on AL2 are one script that the reader can follow, or none if there is cloud-config", () => {

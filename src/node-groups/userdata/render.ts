@@ -38,11 +38,16 @@ export interface RenderInput {
   existing?: UserData;
 }
 
-export interface Rendered {
+export interface Written {
   /** The user data, or for Karpenter, the parts of its manifests. */
   text: string;
   /** The MIME parts of the user data; none on Bottlerocket. */
   parts: readonly Part[];
+}
+
+export interface Rendered extends Written {
+  /** The same for a caller that adds the cluster's details. Absent if the merged file has them. */
+  withoutCluster?: Written;
   settings: Settings;
   warnings: string[];
 }
@@ -76,12 +81,7 @@ export function renderUserData(input: RenderInput): Rendered {
 
   const isKarpenter = group.kind === "karpenter";
   const written = isKarpenter ? leftForUserData(settings) : settings;
-  const parts =
-    group.os === "bottlerocket" ? [] : amazonLinuxParts(input, written, existing, before);
-  const text =
-    group.os === "bottlerocket"
-      ? bottlerocketToml(written, cluster, existing.toml)
-      : formatMultipart(parts);
+  const { text, parts } = write(input, written, existing, before);
   warnings.push(...checkSize(group, text));
 
   const place = (origin: Origin | undefined): Origin | undefined => {
@@ -93,7 +93,13 @@ export function renderUserData(input: RenderInput): Rendered {
   warnings.push(
     ...checkOutput(readBoot(Buffer.from(text), launchOf(group)), listSettings(written), place),
   );
-  if (!isKarpenter) return { text, parts, settings, warnings };
+  if (!isKarpenter) {
+    const isPossible = cluster !== undefined || group.kind === "managed";
+    const withoutCluster = isPossible
+      ? write({ ...input, cluster: undefined }, written, existing, before)
+      : undefined;
+    return { text, parts, withoutCluster, settings, warnings };
+  }
 
   checkKarpenterWins(group, before);
   const hasUserData = input.existing !== undefined || Object.keys(written).length > 0;
@@ -110,12 +116,15 @@ function launchOf({ os, kind }: NodeGroup): Launch {
   return { os, eks: kind === "managed" || kind === "karpenter" ? {} : undefined };
 }
 
-function amazonLinuxParts(
+function write(
   { group, cluster, policy }: RenderInput,
   settings: Settings,
   existing: UserData,
   before: Boot,
-): Part[] {
+): Written {
+  if (group.os === "bottlerocket") {
+    return { text: bottlerocketToml(settings, cluster, existing.toml), parts: [] };
+  }
   const tagRules = group.tags_at_boot
     ? {
         allow: policy.fromTags.allow,
@@ -127,7 +136,8 @@ function amazonLinuxParts(
     group.os === "al2023"
       ? nodeadmParts({ settings, cluster, tagRules, inherited: before.ledger })
       : [al2Part({ settings, cluster, tagRules })];
-  return [...existing.parts, ...ours];
+  const parts = [...existing.parts, ...ours];
+  return { text: formatMultipart(parts), parts };
 }
 
 function checkExpression(
