@@ -116,12 +116,12 @@ test("the reader gives the flags that real bash delivers, or says that it cannot
     if (!existsSync(unit)) return;
     expect(boot.namesCluster, text).not.toBe(false);
     const arrived = settingsInFlags(readFileSync(unit, "utf8"));
+    const flagged = boot.ledger.settings(({ channel }) => channel === "flag");
     for (const id of ids) {
       const value = valueIn(arrived, id);
       const isUnknown = boot.ledger.isUnknown(id);
       tally[isUnknown ? "unknown" : value === undefined ? "absent" : "delivered"]++;
-      if (!isUnknown)
-        expect(valueIn(boot.ledger.settings(), id), `${nameOf(id)} in\n${text}`).toBe(value);
+      if (!isUnknown) expect(valueIn(flagged, id), `${nameOf(id)} in\n${text}`).toBe(value);
     }
   });
   // A reader that could never tell would pass the loop above.

@@ -1,6 +1,7 @@
 /** Has the real kubelet parse flags and config: unprivileged, with no network, and no runtime. */
 import { execFile } from "node:child_process";
-import { chmodSync, copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
+import { copyFile, link } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { hasTools, scratchDirectory, tool } from "../../sandbox/index.ts";
@@ -45,7 +46,8 @@ export async function kubeletView({ configs, flags }: KubeletInput): Promise<Kub
   try {
     chmodSync(scratch.path, 0o777);
     // The tools' directory may be closed to the unprivileged user.
-    copyFileSync(await tool("kubelet"), at("kubelet"));
+    const kubelet = await tool("kubelet");
+    await link(kubelet, at("kubelet")).catch(() => copyFile(kubelet, at("kubelet")));
     mkdirSync(at("config.d"));
     configs.forEach((config, index) => {
       const header = { apiVersion: "kubelet.config.k8s.io/v1beta1", kind: "KubeletConfiguration" };

@@ -51,8 +51,14 @@ export function runUserData(
   );
 }
 
+const rendered = new Map<string, Promise<Result>>();
+
+/** Tests that ask for the same user data share one launch of the program. */
 export async function userDataOf(group: object, options?: RenderOptions): Promise<string> {
-  const { code, stdout, stderr } = await runUserData(group, options);
+  const key = JSON.stringify([group, options]);
+  const result = rendered.get(key) ?? runUserData(group, options);
+  rendered.set(key, result);
+  const { code, stdout, stderr } = await result;
   if (code !== 0) throw new Error(`user-data exited with ${code}: ${stderr}`);
   return stdout;
 }

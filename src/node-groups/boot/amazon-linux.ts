@@ -1,5 +1,5 @@
 /** Follows the boot of Amazon Linux: cloud-init's scripts, and then bootstrap.sh or nodeadm. */
-import { FIELDS } from "../kubelet/fields.ts";
+import { FIELDS, MAX_PODS } from "../kubelet/fields.ts";
 import { listSettings, only, typeOf, valueIn } from "../kubelet/settings.ts";
 import { sameValue } from "../kubelet/value-types.ts";
 import { EXTRA_ARGS, EXTRA_ARGS_OPTION } from "./bootstrap-sh.ts";
@@ -13,6 +13,8 @@ import { isKnown, originAt, UNKNOWN, type Origin, type Source } from "./source.t
 import { textOf, unzipped, withoutBase64 } from "./user-data.ts";
 
 export const DROP_IN_DIRECTORY = "/etc/eks/nodeadm.d/";
+/** The kubelet's own default. */
+const KUBELET_MAX_PODS = 110;
 
 /** Whether the node is told where its cluster is. `undefined` means that it cannot be told from here. */
 export type NamesCluster = boolean | undefined;
@@ -35,6 +37,14 @@ export function followAl2(parts: readonly LocatedPart[], reader: SettingsReader)
     const locate = (word: string): Origin => findWord(word, first);
     if (isSure && !/['\n]/.test(line)) reader.readFlags(line.replaceAll("%%", "%"), locate);
     else reader.doubt("flag", first.origin);
+    if (first.useMaxPods !== "true" && !reader.ledger.decider(MAX_PODS)) {
+      reader.set(
+        "config",
+        first.origin,
+        MAX_PODS,
+        isKnown(first.useMaxPods) ? KUBELET_MAX_PODS : UNKNOWN,
+      );
+    }
     if (!first.isCertain && scripts.hasOpaque) reader.doubt("flag", first.origin);
     for (const call of first.isCertain ? later : []) reportSecondCall(first, call, reader);
   }
@@ -71,7 +81,7 @@ export function followAl2023(parts: readonly LocatedPart[], reader: SettingsRead
   const namesCluster = CLUSTER_FIELDS.every((name) => nodeadm.clusterFields.has(name));
 
   const scripts = followScripts("al2023", parts, reader);
-  const dropIns = [...scripts.files].filter(([path]) => path.startsWith(DROP_IN_DIRECTORY));
+  const dropIns = [...scripts.files].filter(([path]) => `${path}/`.startsWith(DROP_IN_DIRECTORY));
   const unknown: Origin[] = [];
   for (const [path, source] of dropIns.sort(([a], [b]) => (a < b ? -1 : 1))) {
     if (source.text === UNKNOWN || !isKnown(path)) unknown.push(source.origin);

@@ -75,6 +75,23 @@ describe("AL2", () => {
       "40 from line 3",
     ],
     ["blank lines at the start", `\n\n${withFlags("--max-pods=40")}`, "40 from line 4"],
+    [
+      "a logged script",
+      bash(
+        "set -euxo pipefail",
+        "exec > >(tee /var/log/a) 2>&1",
+        "OLD=$IFS",
+        `${CALL} --kubelet-extra-args --max-pods=40`,
+      ),
+      "40 from line 5",
+    ],
+    ["no limit from the AMI", bash(`${CALL} --use-max-pods false`), "110 from line 2"],
+    [
+      "a restart after a second call",
+      bash(CALL, `${CALL} --kubelet-extra-args --max-pods=40`, "systemctl restart kubelet"),
+      "unknown from line 4",
+    ],
+    ["a sourced bootstrap.sh", bash(`. ${CALL}`), "unknown from line 2"],
     ["gzip", gzipSync(withFlags("--max-pods=40")), "40 from line 2"],
     [
       "CRLF",
@@ -164,7 +181,7 @@ describe("AL2", () => {
 
   test.each([
     [
-      bash(`${CALL} \\`, "  --use-max-pods false", '  --kubelet-extra-args "--max-pods=40"'),
+      bash(`${CALL} \\`, "  --ip-family ipv4", '  --kubelet-extra-args "--max-pods=40"'),
       ["lost-continuation 4"],
     ],
     [bash(`${CALL} \\ `, "--kubelet-extra-args --max-pods=40"), ["lost-continuation 3"]],
@@ -233,6 +250,18 @@ describe("AL2023", () => {
       "a drop-in",
       mime(dropIn("a.yaml", { config: { maxPods: 40 } })),
       "40 from part 1, line 6",
+      [],
+    ],
+    [
+      "a drop-in through tee",
+      mime(bash("cat <<E | sudo tee /etc/eks/nodeadm.d/a.yaml", `${flag}E`)),
+      "40 from part 1, line 6",
+      [],
+    ],
+    [
+      "a folder of downloaded drop-ins",
+      mime(bash("aws s3 sync s3://a /etc/eks/nodeadm.d")),
+      "unknown from part 1, line 2",
       [],
     ],
     [

@@ -5,7 +5,7 @@
 import { messageOf } from "../../base/errors.ts";
 import { OS_NAMES, type Os } from "../defaults.ts";
 import { findConflicts } from "../kubelet/conflicts.ts";
-import { fieldNamed, MAX_PODS_EXPRESSION, TAINTS } from "../kubelet/fields.ts";
+import { MAX_PODS, MAX_PODS_EXPRESSION, TAINTS } from "../kubelet/fields.ts";
 import { kubeletFlags } from "../kubelet/flags.ts";
 import {
   collectSettings,
@@ -50,7 +50,6 @@ export interface Boot {
 }
 
 const EKS = { isEks: true };
-const MAX_PODS = { field: fieldNamed("maxPods") };
 /** nodeadm sets these unless told otherwise. */
 export const AL2023_CGROUPS = { kubeReservedCgroup: "/runtime", systemReservedCgroup: "/system" };
 

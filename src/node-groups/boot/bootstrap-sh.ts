@@ -13,6 +13,7 @@ import { UNKNOWN, UNKNOWN_WORDS, type Source } from "./source.ts";
 
 export const BOOTSTRAP_PATH = "/etc/eks/bootstrap.sh";
 export const EXTRA_ARGS = "KUBELET_EXTRA_ARGS";
+export const USE_MAX_PODS = "USE_MAX_PODS";
 export const EXTRA_ARGS_OPTION = "--kubelet-extra-args";
 
 /** Each takes the next argument as its value. The script has no `--option=value` form. */
@@ -47,6 +48,8 @@ export interface Bootstrap {
   /** Whether the script gets as far as starting the kubelet. */
   succeeds: boolean;
   flags: string;
+  /** Unless this is `true`, the script leaves the pod limit to the kubelet's own default. */
+  useMaxPods: string;
   /** The texts in which the flags were written, those that add last first. */
   sources: Source[];
   findings: Finding[];
@@ -105,6 +108,7 @@ export function runBootstrap(call: Call, edits: readonly Edit[]): Bootstrap {
         "Give it a value, or remove it.",
       );
     }
+    if (arg === "--use-max-pods") process.variables.set(USE_MAX_PODS, [value ?? ""]);
     if (arg !== EXTRA_ARGS_OPTION) continue;
     process.args = [arg, value ?? ""];
     if (handler?.kind === "option") run(handler.code);
@@ -138,6 +142,7 @@ export function runBootstrap(call: Call, edits: readonly Edit[]): Bootstrap {
   return {
     succeeds,
     flags,
+    useMaxPods: process.get(USE_MAX_PODS)?.[0] || "true",
     findings,
     sources: [...edits.map(({ source }) => source), call.script, ...sourced],
   };

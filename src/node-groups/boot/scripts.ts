@@ -7,6 +7,7 @@ import {
   readEdit,
   runBootstrap,
   strayFlags,
+  USE_MAX_PODS,
   type Bootstrap,
   type Edit,
 } from "./bootstrap-sh.ts";
@@ -23,7 +24,7 @@ import { UNKNOWN, type Origin, type Source } from "./source.ts";
 const MAX_STEPS = 20_000;
 const MAX_CALLS = 20;
 /** Only AL2's bootstrap.sh reads these. */
-const AL2_VARIABLES = [EXTRA_ARGS, "USE_MAX_PODS", "CONTAINER_RUNTIME"];
+const AL2_VARIABLES = [EXTRA_ARGS, USE_MAX_PODS, "CONTAINER_RUNTIME"];
 
 export interface BootstrapCall extends Bootstrap {
   origin: Origin;
@@ -108,6 +109,8 @@ export class Scripts implements Machine {
       editsInPlace(args)
     ) {
       this.edit(call);
+    } else if (/(^|\/)(systemctl|service|reboot)$/.test(name)) {
+      this.restart(call);
     } else if (/^ ?--?[a-z]/.test(name)) {
       this.deadLine(call);
       return { status: false };
@@ -182,6 +185,14 @@ export class Scripts implements Machine {
     const bootstrap = runBootstrap(call, edits);
     this.bootstrapCalls.push({ ...bootstrap, origin, isCertain: process.isCertain });
     return bootstrap.succeeds && undefined;
+  }
+
+  /** A second call of bootstrap.sh rewrites the kubelet's flags, which a restart then puts to use. */
+  private restart({ name, args, origin }: Call): void {
+    const restartsKubelet =
+      name.endsWith("reboot") || (args.includes("restart") && /kubelet/.test(args.join()));
+    if (!restartsKubelet || this.bootstrapCalls.length < 2) return;
+    for (const call of this.bootstrapCalls) Object.assign(call, { origin, isCertain: false });
   }
 
   private edit(call: Call): void {

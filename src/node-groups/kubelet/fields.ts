@@ -261,6 +261,8 @@ export const FIELDS: readonly Field[] = [...CONFIG_FIELDS, MAX_PODS_EXPRESSION, 
 
 const BY_NAME = new Map(FIELDS.map((field) => [field.name, field]));
 
+export const MAX_PODS = { field: fieldNamed("maxPods") };
+
 export function fieldNamed(name: string): Field {
   const field = BY_NAME.get(name);
   if (!field) throw new Error(`no kubelet setting is named ${name}`);

@@ -15,7 +15,7 @@ import {
   type Misfit,
 } from "../fit.ts";
 import { gateSettings, requiredSettings } from "../group-settings.ts";
-import { fieldNamed } from "../kubelet/fields.ts";
+import { fieldNamed, MAX_PODS } from "../kubelet/fields.ts";
 import { listSettings, nameOf, overlay, type Setting, type Settings } from "../kubelet/settings.ts";
 import { managedPods, type Networking } from "../max-pods.ts";
 import type { NodeGroup } from "../schema.ts";
@@ -128,7 +128,7 @@ export function lintTarget(given: Target, context: LintContext): LintResult {
     type,
     settings: withOsDefaults(settings, { os, type, vcpus: type?.vcpus, cleared: ledger.cleared() }),
   }));
-  const pods = ledger.decider({ field: fieldNamed("maxPods") });
+  const pods = ledger.decider(MAX_PODS);
   const setsLimit = pods
     ? pods.action === "set" && !pods.origin.isEks
     : settings.maxPodsExpression !== undefined;
@@ -180,10 +180,8 @@ function whyNoOs({ amiType, userData }: Target): string {
 
 /** All that the user data tries to set, whether that arrives or not. */
 function statedIn({ ledger, findings }: Boot): Settings {
-  return overlay(
-    ...findings.map(({ lost }) => lost ?? {}),
-    ledger.settings(({ origin }) => !origin.isEks),
-  );
+  const arriving = ledger.settings(({ origin }) => !origin.isEks);
+  return overlay(arriving, ...findings.map(({ lost }) => lost ?? {}));
 }
 
 function deliveryFindings(boot: Boot, wanted: readonly Setting[]): LintFinding[] {

@@ -3,7 +3,7 @@ import type { InstanceType } from "../../facts/instance-types/table.ts";
 import { podLimit, RESERVABLE } from "../allocatable.ts";
 import type { Ledger } from "../boot/ledger.ts";
 import { describeOrigin } from "../boot/source.ts";
-import { fieldNamed, LABELS, MAX_PODS_EXPRESSION, TAINTS } from "../kubelet/fields.ts";
+import { fieldNamed, LABELS, MAX_PODS, MAX_PODS_EXPRESSION, TAINTS } from "../kubelet/fields.ts";
 import { formatValue } from "../kubelet/flags.ts";
 import {
   listSettings,
@@ -30,7 +30,6 @@ export interface OnType {
   settings: Settings;
 }
 
-const MAX_PODS = fieldNamed("maxPods");
 const KUBE_RESERVED = fieldNamed("kubeReserved");
 const EVICTION_HARD = fieldNamed("evictionHard");
 
@@ -59,7 +58,7 @@ export function rowsOf(ledger: Ledger, onTypes: readonly OnType[]): Row[] {
   ];
   const rows = ids.flatMap((id): Row[] => {
     const step = ledger.decider(id);
-    const name = id.field === MAX_PODS ? "pods" : nameOf(id);
+    const name = id.field === MAX_PODS.field ? "pods" : nameOf(id);
     // Of the default thresholds, only those that take from allocatable are worth a row.
     if (
       id.field === EVICTION_HARD &&
@@ -74,7 +73,7 @@ export function rowsOf(ledger: Ledger, onTypes: readonly OnType[]): Row[] {
     if (step?.action === "clear") return [{ name, value: "0", from }];
     if (!mayBeShown(id)) return [{ name, value: "(not shown)", from }];
     const values = onTypes.map(({ type, settings }) =>
-      id.field === MAX_PODS ? podLimit(settings, type?.vcpus) : valueIn(settings, id),
+      id.field === MAX_PODS.field ? podLimit(settings, type?.vcpus) : valueIn(settings, id),
     );
     if (values.includes(undefined)) return [{ name, value: "by instance type", from }];
     const texts = values.map(formatValue);

@@ -7,7 +7,7 @@ import { checkDelivery, type Delivery } from "../boot/delivery.ts";
 import { isError } from "../boot/findings.ts";
 import { describeOrigin } from "../boot/source.ts";
 import type { Os } from "../defaults.ts";
-import { fieldNamed, TAINTS } from "../kubelet/fields.ts";
+import { MAX_PODS, TAINTS } from "../kubelet/fields.ts";
 import { nameOf, valueIn, type Setting } from "../kubelet/settings.ts";
 import { attachTemplate, moduleAssignment } from "../remedies.ts";
 import type { NodeGroup } from "../schema.ts";
@@ -36,8 +36,6 @@ export interface LaunchEvidence {
     latest: TemplateVersion | undefined;
   };
 }
-
-const MAX_PODS = { field: fieldNamed("maxPods") };
 
 export function causesFromLaunch(
   group: NodeGroup,

@@ -291,7 +291,10 @@ export class Interpreter implements Shell {
     for (const command of commands) {
       const inner = this.over(this.source, Object.assign(process.subshell(), { stdin }));
       inner.toEnd(() => inner.run(command));
-      stdin = { text: inner.process.stdout, origin: originAt(this.source, command.pos) };
+      const hereDoc =
+        "redirects" in command && command.redirects.find((each) => each.type === "HereDoc");
+      const start = hereDoc ? hereDoc.body.pos : command.pos;
+      stdin = { text: inner.process.stdout, origin: originAt(this.source, start) };
     }
     process.print(stdin?.text ?? "");
     return undefined;

@@ -101,8 +101,10 @@ function invoke(call: Call, shell: Shell): Status {
         .status;
     }
     process.forgetVariables();
-    if (!args[0]?.startsWith("/etc/"))
-      process.machine.onOpaque(origin, MENTIONS_KUBELET.test(code.text));
+    // Files such as /etc/os-release only set variables.
+    const mentionsKubelet = MENTIONS_KUBELET.test(args.join());
+    if (mentionsKubelet || !args[0]?.startsWith("/etc/"))
+      process.machine.onOpaque(origin, mentionsKubelet);
     return undefined;
   }
 
