@@ -274,6 +274,56 @@ describe.skipIf(!(await hasTools("kube-controller-manager")))("workloads", () =>
     await expect.poll(evicted, { timeout: 60_000 }).toEqual(expected.sort());
   });
 
+  it("are the same from the API server's protobuf as from its JSON in a file", async () => {
+    const annotations = { "eks-node-labeler/managed": '{"v":1,"labels":["team"]}' };
+    const [first, second] = await fleet.joinMany(2, { labels: { team: "ml" }, annotations });
+    await sandbox.cluster.backdateNodes();
+    const term = {
+      matchExpressions: [{ key: "team", operator: "In", values: ["web", "ml"] }],
+      matchFields: [{ key: "metadata.name", operator: "NotIn", values: [second.name] }],
+    };
+    const affinity = {
+      nodeAffinity: {
+        requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [term] },
+      },
+    };
+    const selecting = { nodeName: first.name, nodeSelector: { team: "ml" } };
+    const ownerReferences = [
+      { apiVersion: "apps/v1", kind: "ReplicaSet", name: "web-5d", uid: "1", controller: true },
+    ];
+    for (const [metadata, spec] of [
+      [{ name: "web-5d-1", labels: { "pod-template-hash": "5d" }, ownerReferences }, selecting],
+      [{ name: "affine" }, { nodeName: first.name, affinity }],
+      [{ name: "done" }, selecting],
+      [{ name: "going" }, selecting],
+    ])
+      await kube.create(PODS, { metadata, spec: { containers, ...spec } });
+    await kube.patch(`${PODS}/done/status`, { status: { phase: "Succeeded" } });
+    await kube.text("DELETE", `${PODS}/going`);
+
+    const pods = (await kube.list(PODS)).map((pod) => ({ ...pod, kind: "Pod" }));
+    const files = {
+      nodes: JSON.stringify({ items: [...(await kube.nodes()), ...pods] }),
+      instances: JSON.stringify([...aws.instances.values()]),
+    };
+    const hurt = async (...args: string[]) =>
+      JSON.parse(
+        (
+          await sandbox.run(["plan", "-o", "json", ...args], {
+            ...asAdmin,
+            files,
+            config: "gate: {}",
+          })
+        ).stdout,
+      ).workloads.hurt;
+    const live = await hurt();
+    expect(live).toMatchObject([
+      { kind: "Deployment", namespace: "default", name: "web", nodes: { lost: 2, left: 0 } },
+      { kind: "Pod", name: "affine", nodes: { lost: 1, left: 0 } },
+    ]);
+    expect(await hurt("--nodes", "nodes", "--instances", "instances")).toEqual(live);
+  });
+
   it("are read only for a disruptive change, and a denial is said, never taken for none", async () => {
     await fleet.join();
     await sandbox.cluster.backdateNodes();

@@ -2,6 +2,7 @@ import { retry } from "../../base/retry.ts";
 import { hasCode, KubeClient } from "../../kube/client.ts";
 import { list, type ListOptions, type Resource } from "../../kube/list-watch.ts";
 import { getNode, NODES } from "../../kube/nodes.ts";
+import { POD } from "../../kube/pod-protobuf.ts";
 import { readClaimZones } from "../../kube/volume-claims.ts";
 import { NODE_CLAIMS, type KubeNodeClaim } from "../../model/node-claim.ts";
 import type { KubeNode } from "../../model/node.ts";
@@ -9,7 +10,7 @@ import { PodViewer, type KubeDaemonSet, type KubePod } from "../../model/pod.ts"
 import type { GlobalOptions } from "../definitions/options.ts";
 import { Unavailable, type Cluster } from "./cluster.ts";
 
-const PODS: Resource = { plural: "pods", path: "/api/v1/pods" };
+const PODS: Resource = { plural: "pods", path: "/api/v1/pods", protobuf: POD };
 const DAEMON_SETS: Resource = { plural: "daemonsets", path: "/apis/apps/v1/daemonsets" };
 
 const clients = new WeakMap<GlobalOptions, Promise<KubeClient>>();
