@@ -1,7 +1,4 @@
-/**
- * The resources of `terraform show -json`, and the references between them.
- * https://developer.hashicorp.com/terraform/internals/json-format
- */
+/** The resources of `terraform show -json`, and the references between them. */
 import { groupBy } from "../../base/group-by.ts";
 import { dig } from "../kubelet/settings.ts";
 import { listIn, textIn } from "./target.ts";
