@@ -168,6 +168,7 @@ function findWord(word: string, { sources, origin }: BootstrapCall): Origin {
     texts.map((text) => ({ source, offset: source.text.lastIndexOf(text) })),
   );
   const found = places.find(({ offset }) => offset >= 0);
-  if (found) return originAt(found.source, found.offset);
+  // EKS's script has unknown text of its own, which says nothing about where a whole unknown word is from.
+  if (found && !word.startsWith(UNKNOWN)) return originAt(found.source, found.offset);
   return origin.isEks ? (sources[0]?.origin ?? origin) : origin;
 }

@@ -42,17 +42,19 @@ grep -q eks-node-labeler.sh ${BOOTSTRAP_PATH} ||
   sed -i "$line a source ${HOOK.path}" ${BOOTSTRAP_PATH}`;
 
 export function al2Part({ settings, cluster, tagRules }: Al2Input): Part {
+  // A kubelet accepts an empty list, so a list from tags needs no test, which a reader could not decide.
+  const addList = (name: string, flag: string): string =>
+    `${tagRules ? "" : `[[ -z $${name} ]] || `}flags+=" ${flag}=$${name}"`;
+  const flagged = only(
+    settings,
+    ({ field }) => canBeFlag(field, settings) && field !== LABELS && field !== TAINTS,
+  );
   const steps = [
     assignLists(settings),
     ...(tagRules ? [readTagsAtBoot(tagRules)] : []),
     ...editConfig(only(settings, ({ field }) => !canBeFlag(field, settings))),
-    assignFlags(
-      only(
-        settings,
-        ({ field }) => canBeFlag(field, settings) && field !== LABELS && field !== TAINTS,
-      ),
-    ),
-    cluster ? callBootstrap(cluster) : INSTALL_HOOK,
+    `${assignFlags(flagged)}\n${addList("labels", `--${LABELS.flag}`)}`,
+    cluster ? `${addList("taints", TAINTS_FLAG)}\n${callBootstrap(cluster)}` : INSTALL_HOOK,
   ];
   // The hook must be in place before anything calls bootstrap.sh. Our own call waits for all else.
   return shellScript(cluster ? "last" : "first", steps.join("\n\n"));
@@ -71,7 +73,7 @@ ${FUNCTIONS.mergeConfig} ${shellQuote(JSON.stringify(toKubeletConfig(settings)))
   ];
 }
 
-/** Sets `flags` to every flag but the one for taints. */
+/** Sets `flags` to every flag but those for labels and taints. */
 function assignFlags(kubelet: Settings): string {
   const reserved = kubelet.kubeReserved;
   if (reserved && reserved.memory === undefined) {
@@ -86,7 +88,7 @@ function assignFlags(kubelet: Settings): string {
       ? [line, "vcpus=$(nproc)", `flags+=",cpu=${DEFAULT_RESERVED_CPU_IN_SHELL}"`]
       : [line];
   });
-  return ["flags=''", ...lines, '[[ -z $labels ]] || flags+=" --node-labels=$labels"'].join("\n");
+  return ["flags=''", ...lines].join("\n");
 }
 
 function callBootstrap({ name, endpoint, certificateAuthority, serviceCidr }: Cluster): string {
@@ -100,5 +102,5 @@ function callBootstrap({ name, endpoint, certificateAuthority, serviceCidr }: Cl
       : []),
     '--kubelet-extra-args "$flags"',
   ];
-  return `[[ -z $taints ]] || flags+=" ${TAINTS_FLAG}=$taints"\n${command.join(" \\\n  ")}`;
+  return command.join(" \\\n  ");
 }

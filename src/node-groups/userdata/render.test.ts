@@ -394,3 +394,26 @@ test.each(["al2", "al2023"])(
     expect(ledger.settings()).toEqual({ maxPods: 58, labels: { a: "b" } });
   },
 );
+
+test("the reader is sure of our own output, for every OS, kind and use of tags", () => {
+  for (const os of ["al2", "al2023"]) {
+    for (const kind of ["managed", "custom_ami"]) {
+      for (const tags_at_boot of [false, true]) {
+        for (const gate of [false, true]) {
+          const group = {
+            os,
+            kind,
+            tags_at_boot,
+            gate,
+            instance_types: ["m5.large", "m5.xlarge"],
+            kubelet: { max_pods: 20 },
+          };
+          expect(
+            render(group, "", kind === "managed" ? undefined : CLUSTER).warnings,
+            JSON.stringify(group),
+          ).toEqual([]);
+        }
+      }
+    }
+  }
+});
