@@ -67,10 +67,15 @@ export function tagList(map: StringMap): { Key: string; Value: string }[] {
   return Object.entries(map).map(([Key, Value]) => ({ Key, Value }));
 }
 
-export function factsOf(
-  policy: Policy,
-  { instance, tags = {}, groupTags, items, failing = [], denied = [], spotDenied }: World = {},
-): Promise<Facts> {
+export function lookupsOf({
+  instance,
+  tags = {},
+  groupTags,
+  items,
+  failing = [],
+  denied = [],
+  spotDenied,
+}: World = {}): Lookups {
   const all: Record<string, object | undefined> = {
     instance: {
       InstanceId: ID,
@@ -87,7 +92,7 @@ export function factsOf(
     autoScalingGroup: { Tags: tagList(groupTags ?? {}) },
     ...items,
   };
-  const lookups: Lookups = {
+  return {
     async get({ name }) {
       if (failing.includes(name)) throw new Error(`${name} is down`);
       if (denied.includes(name) || (spotDenied && name === "spot"))
@@ -95,9 +100,12 @@ export function factsOf(
       return all[name] as never;
     },
   };
+}
+
+export function factsOf(policy: Policy, world?: World): Promise<Facts> {
   return gatherFacts({
     policy,
-    lookups,
+    lookups: lookupsOf(world),
     subject: { id: ID, zone: "us-east-1a", urgent: false },
     attached: [],
   });
