@@ -2,9 +2,9 @@
 import { compareText } from "../base/compare-text.ts";
 import { own } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
-import { recordChange, type Change } from "../model/changes.ts";
+import { applyChanges, recordChange, type Change } from "../model/changes.ts";
 import { isGated, isPaused, isUninitialized } from "../model/node-state.ts";
-import type { NodeView } from "../model/node.ts";
+import { annotationBytes, MAX_ANNOTATION_BYTES, type NodeView } from "../model/node.ts";
 import type { Skip } from "../model/outcome.ts";
 import type { Pin } from "../model/pin.ts";
 import type { Policy } from "../model/policy.ts";
@@ -151,7 +151,10 @@ export function pinChanges(policy: Policy, pin: Pin, move: PinMove): Change[] {
   const [before, after] = [own(node.labels, pin.key), holds ? pin.value : undefined];
   const changes: Change[] =
     before === after ? [] : [{ target: "label", key: pin.key, before, after, rule: "pin" }];
-  if (history) changes.push(history);
+  // A kubelet could otherwise keep the label, by leaving its annotations no room for the history.
+  const fits = (change: Change): boolean =>
+    annotationBytes(applyChanges(node, [change]).annotations) <= MAX_ANNOTATION_BYTES;
+  if (history && fits(history)) changes.push(history);
   const { record, unreadable } = readNodeRecord(node, policy.owner);
   if (unreadable === "newer") return changes;
   const listed = (keys: readonly string[], hasKey = false): string[] => [

@@ -154,8 +154,10 @@ function judge(policy: Policy, target: NodeTarget, { key, value, problem }: TagI
 
 /** `from_tags.allow` does not open these keys. */
 export function whyReserved(policy: Policy, target: NodeTarget, key: string): string | undefined {
-  if (target === "annotation")
+  if (target === "annotation") {
+    if (key.startsWith(STARTUP_NOTE_PREFIX)) return "the key is a note of the controller's own";
     return isRecordKey(key) ? "the key belongs to the ownership record" : undefined;
+  }
   if (target === "taint") {
     const steersPins = isRemovalMark(key) || key === DELETION_CANDIDATE_TAINT;
     return steersPins ? "the taint marks a node for removal, which a tag may not do" : undefined;
