@@ -10,7 +10,8 @@ import { PodViewer, type KubeDaemonSet, type KubePod } from "../../model/pod.ts"
 import type { GlobalOptions } from "../definitions/options.ts";
 import { Unavailable, type Cluster } from "./cluster.ts";
 
-const PODS: Resource = { plural: "pods", path: "/api/v1/pods", protobuf: POD };
+// Larger pages cost the API server less CPU in all, and cost us more memory.
+const PODS: Resource = { plural: "pods", path: "/api/v1/pods", protobuf: POD, pageSize: 1000 };
 const DAEMON_SETS: Resource = { plural: "daemonsets", path: "/apis/apps/v1/daemonsets" };
 
 const clients = new WeakMap<GlobalOptions, Promise<KubeClient>>();
