@@ -2,8 +2,8 @@ import { defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
-    // Scenarios start real servers, so more workers than this only slow each other down.
-    maxWorkers: 2,
+    // Scenarios spend much of their time waiting for real servers and real timeouts.
+    maxWorkers: 4,
     projects: [
       { test: { name: "unit", include: ["src/**/*.test.ts"], testTimeout: 30_000 } },
       {

@@ -9,6 +9,7 @@ import { joinWhileBusy, tagEdit } from "./workloads/busy.ts";
 import { commands, offline } from "./workloads/commands.ts";
 import { fleetCommands, planPods } from "./workloads/fleet-commands.ts";
 import { joinBurst, joinOne } from "./workloads/join.ts";
+import { lint } from "./workloads/lint.ts";
 import { hints, pinPerZone } from "./workloads/pins.ts";
 import { inventedRegions, slowFailures, tightPriority } from "./workloads/push-back.ts";
 import { ruleTests } from "./workloads/rule-tests.ts";
@@ -46,6 +47,7 @@ const WORKLOADS: Record<string, Workload> = {
   sources,
   "pin-per-zone": pinPerZone,
   hints,
+  lint,
   "fleet-commands": fleetCommands,
   "plan-pods": planPods,
   "webhook-flood": webhookFlood,

@@ -32,9 +32,15 @@ describe("EC2 tags under faults", () => {
     aws.inject({ kind: "invisible", action: "CreateTags", ids: [bad.instanceId] });
     await sandbox.start([], tagged([TEAM], NO_RESYNC));
     await expect.poll(() => lacking(machines, "team")).toEqual([bad]);
-    expect(
-      tagWrites(sandbox).filter(({ error, ids }) => error && ids.length > 1).length,
-    ).toBeLessThan(3);
+    // Each shared call that fails is repeated whole without the id, and is never halved.
+    const calls = tagWrites(sandbox);
+    const rests = calls
+      .filter(({ error, ids }) => error && ids.length > 1)
+      .map(({ ids }) => ids.filter((id) => id !== bad.instanceId));
+    expect(rests).not.toEqual([]);
+    expect(calls.filter(({ error }) => !error).map(({ ids }) => ids)).toEqual(
+      expect.arrayContaining(rests),
+    );
   });
 
   it("finds by halving an id that the error does not name, and leaves it to the next resync", async () => {

@@ -85,12 +85,15 @@ export const selector = z.string().transform((typed, context): Selector => {
   }
 });
 
+const NODE_AMOUNT = /^(?:(\d{1,6})|(\d{1,3}(?:\.\d+)?) ?%)$/;
+
 /** A number of nodes, or a percentage of them. */
-export const nodeAmount = z.union([z.string(), z.int()]).transform((typed, context): Budget => {
-  const [, count, percent] =
-    /^(?:(\d{1,6})|(\d{1,3}(?:\.\d+)?) ?%)$/.exec(String(typed).trim()) ?? [];
-  if (count !== undefined) return { count: Number(count) };
-  if (Number(percent) <= 100) return { percent: Number(percent) };
-  context.addIssue("expected a number of nodes such as 5, or a percentage from 0% to 100%");
-  return z.NEVER;
-});
+export const nodeAmount = z
+  .union([z.string().meta({ pattern: NODE_AMOUNT.source }), z.int()])
+  .transform((typed, context): Budget => {
+    const [, count, percent] = NODE_AMOUNT.exec(String(typed).trim()) ?? [];
+    if (count !== undefined) return { count: Number(count) };
+    if (Number(percent) <= 100) return { percent: Number(percent) };
+    context.addIssue("expected a number of nodes such as 5, or a percentage from 0% to 100%");
+    return z.NEVER;
+  });
