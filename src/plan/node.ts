@@ -38,7 +38,7 @@ import { mayStillBeTagged, planTags, type TagPlan } from "./ec2-tags.ts";
 import { decideGate, keysInPlace, strandedGate } from "./gate.ts";
 
 // Kubernetes allows 256 KiB of annotations in all. The rest is room for the record.
-const MAX_ANNOTATION_BYTES = 224 * 1024;
+const ANNOTATION_BYTES_FOR_RULES = 224 * 1024;
 
 export interface Plan {
   /** One patch makes all of these, the ownership record's included. */
@@ -210,7 +210,7 @@ function annotationSizeVeto(current: StringMap): (key: string, winner: Winner) =
       (sum, [name, text]) => sum + (isRecordKey(name) ? 0 : size(name, text)),
       0,
     );
-    if (total + growth > MAX_ANNOTATION_BYTES) {
+    if (total + growth > ANNOTATION_BYTES_FOR_RULES) {
       const message = "the node's annotations would come too close to Kubernetes' limit of 256 KiB";
       return { reason: "invalid-value", message };
     }
