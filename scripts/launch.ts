@@ -11,6 +11,8 @@ export const NODE_FLAGS: readonly string[] = [
   "--heap-growing-percent=15",
   // Young collections are now so small that waiting for other threads costs more than it saves.
   "--no-parallel-scavenge",
+  // After a start, V8 would take most objects to be long-lived, and only a full collection frees those.
+  "--no-allocation-site-pretenuring",
   // For src/base/idle-memory.ts.
   "--expose-gc",
 ];
@@ -18,6 +20,8 @@ export const NODE_FLAGS: readonly string[] = [
 export const ENVIRONMENT: Readonly<Record<string, string>> = {
   // glibc gives each thread an arena of its own, and each arena keeps what V8's compilers have freed.
   MALLOC_ARENA_MAX: "1",
+  // Large buffers then get pages of their own, which go back to the system when they are freed.
+  MALLOC_MMAP_THRESHOLD_: "65536",
 };
 
 const assignments = Object.entries(ENVIRONMENT).map((pair) => pair.join("="));

@@ -143,6 +143,18 @@ describe("explain", () => {
     expect((await sandbox.run(["explain", custom.instanceId])).stdout).toMatch(/^custom /);
   });
 
+  it("finds a node by its instance's id in any region, without listing the fleet", async () => {
+    const zones = ["us-east-1a", "eu-west-1a", "ap-south-1a"];
+    for (const { name, instanceId } of await Promise.all(
+      zones.map((zone) => fleet.join({ zone })),
+    )) {
+      const { stdout } = await sandbox.run(["explain", instanceId]);
+      expect(stdout.split(" ")[0]).toBe(name);
+    }
+    const lists = proxy.matching({ resource: "nodes", verb: "list" });
+    expect(lists.filter(({ path }) => !path.endsWith("limit=1"))).toEqual([]);
+  });
+
   it("gives the API server's own message where it would refuse the patch, as status does", async () => {
     const { name } = await fleet.join();
     const path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";

@@ -1,18 +1,21 @@
 /** Our reader of protobuf, against the JSON of the same objects from the real API server. */
+import { buffer } from "node:stream/consumers";
 import fc from "fast-check";
 import { afterAll, expect, it } from "vitest";
 import { NODES as NODES_PATH, startSandbox } from "../sandbox/index.ts";
 import { KubeClient } from "../src/kube/client.ts";
 import { list, watch } from "../src/kube/list-watch.ts";
-import { NODE } from "../src/kube/node-protobuf.ts";
-import { NODES } from "../src/kube/nodes.ts";
-import { decode, splitFrames } from "../src/kube/protobuf.ts";
-import { viewNode } from "../src/model/node.ts";
+import { NODE_WITH_CAPACITY as NODE } from "../src/kube/node-protobuf.ts";
+import { listReader, splitFrames } from "../src/kube/protobuf-stream.ts";
+import { decode } from "../src/kube/protobuf.ts";
+import { infoOf, viewNode } from "../src/model/node.ts";
 
 const sandbox = await startSandbox();
 const { kube, fleet, cluster } = sandbox;
 const client = await KubeClient.connect({ kubeconfig: cluster.adminKubeconfig });
 afterAll(() => sandbox.stop());
+
+const NODES = { plural: "nodes", path: NODES_PATH, protobuf: NODE };
 
 const whatWeRead = (node) => ({
   ...viewNode(node),
@@ -38,6 +41,7 @@ it("lists and watches nodes as their JSON has them", async () => {
     ],
   });
   await fleet.cordon(cordoned.name);
+  await kube.patchNodeStatus(cordoned.name, { nodeInfo: { swap: { capacity: 8 * 2 ** 30 } } });
   await fleet.setReady(cordoned.name, false);
   await kube.patchNode(deleted.name, { metadata: { finalizers: ["example.com/wait"] } });
   await kube.delete(`${NODES_PATH}/${deleted.name}`);
@@ -47,6 +51,8 @@ it("lists and watches nodes as their JSON has them", async () => {
   const listed = [];
   for await (const { items } of list(client, { ...NODES, pageSize: 2 })) listed.push(...items);
   expect(listed.map(whatWeRead)).toEqual(expected);
+  const swapping = listed.find((node) => node.metadata.name === cordoned.name);
+  expect(infoOf(viewNode(swapping)).swap).toEqual({ capacity: 8 * 2 ** 30 });
   expect(listed[0].status).not.toHaveProperty("images");
 
   const watched = new Map();
@@ -65,6 +71,25 @@ it("lists and watches nodes as their JSON has them", async () => {
     .toEqual(expected);
   stop.abort();
   await watching.catch(() => {});
+});
+
+it("reads a list wherever its bytes are split, and refuses one that is cut short", async () => {
+  await sandbox.reset();
+  await fleet.joinMany(3);
+  const expected = (await kube.nodes()).map(whatWeRead);
+  const bytes = await buffer(
+    await client.open({ action: "list", path: NODES_PATH, protobuf: NODE }),
+  );
+  const read = (size, end = bytes.length) => {
+    const reader = listReader(NODE);
+    for (let at = 0; at < end; at += size)
+      reader.push(bytes.subarray(at, Math.min(at + size, end)));
+    return reader.end().items.map(whatWeRead);
+  };
+  for (const size of [1, 2, 3, 7, 1000, 9000, bytes.length]) expect(read(size)).toEqual(expected);
+  // The envelope ends with two empty fields, which say nothing about the list.
+  const cuts = [0, 3, 4, 20, 40, 3000, bytes.length >> 1, bytes.length - 5];
+  for (const end of cuts) expect(() => read(4096, end)).toThrow("cut short");
 });
 
 it("reads the server's refusals, in an answer and in a watch", async () => {

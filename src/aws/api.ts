@@ -42,9 +42,10 @@ export class RegionApi {
     const input: Page = { ...source.request(keys) };
     if (this.#withoutManagedResources.has(action)) delete input[MANAGED_RESOURCES];
     try {
-      const elements = (await this.#pages(action, input, turn)).flatMap(
-        (page) => (page[source.list] ?? []) as object[],
-      );
+      const pages = await this.#pages(action, input, turn);
+      const elements = pages.flatMap((page) => (page[source.list] ?? []) as object[]);
+      // The SDK's promises would keep the elements until the next full collection.
+      for (const page of pages) delete page[source.list];
       const items = elements.flatMap((element) => source.unwrap?.(element) ?? (element as Item));
       return new Map(items.map((item) => [source.keyOf(item), item]));
     } catch (error) {

@@ -16,7 +16,7 @@ function batching(maxSize, fault: (keys) => unknown = () => {}) {
     return new Map(keys.filter((key) => key !== "missing").map((key) => [key, key.toUpperCase()]));
   });
   const load = (key, urgent = false) =>
-    batcher.load(key, { lane: key[0], urgent }).catch(({ kind }) => kind);
+    batcher.load(key, { lane: key[0], urgent }, String).catch(({ kind }) => kind);
   async function loadAll(...keys) {
     const answers = Promise.all(keys.map((key) => load(key)));
     await vi.runAllTimersAsync();
@@ -35,6 +35,16 @@ it("sends each key once, in calls of at most the limit", async () => {
     "A2",
   ]);
   expect(calls).toEqual(["a1 b1 missing", "a2"]);
+});
+
+it("gives each caller what it keeps of the value, and fails only one that cannot use it", async () => {
+  const batcher = new Batcher(10, async ([key]) => new Map([[key, "value"]]));
+  const trims = [(value) => value.length, JSON.parse, (value) => value[0]];
+  const answers = Promise.allSettled(
+    trims.map((trim) => batcher.load("key", { lane: "", urgent: false }, trim)),
+  );
+  await vi.runAllTimersAsync();
+  expect(await answers).toMatchObject([{ value: 5 }, { status: "rejected" }, { value: "v" }]);
 });
 
 it("sends a lone key at once, and collects those that follow", async () => {

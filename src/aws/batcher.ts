@@ -11,16 +11,22 @@ export interface Lookup {
   urgent: boolean;
 }
 
+/** The batcher empties the map that this gives. */
 export type Send<Value> = (
   keys: NonEmpty<string>,
   turn: Turn,
-) => Promise<ReadonlyMap<string | undefined, Value>>;
+) => Promise<Map<string | undefined, Value>>;
 
+/** All who wait for one key. */
 interface Waiter<Value> extends Lookup {
   key: string;
-  promise: Promise<Value | undefined>;
-  resolve: (value: Value | undefined) => void;
-  reject: (error: unknown) => void;
+  callers: Caller<Value>[];
+}
+
+interface Caller<Value> {
+  trim(value: Value): unknown;
+  resolve(kept: unknown): void;
+  reject(error: unknown): void;
 }
 
 /**
@@ -42,19 +48,15 @@ export class Batcher<Value> {
     this.#send = send;
   }
 
-  /** Gives nothing where the answer lacks the key. */
-  load(key: string, { lane, urgent }: Lookup): Promise<Value | undefined> {
-    let waiter = this.#waiting.get(key);
-    if (!waiter) {
-      let settle!: Pick<Waiter<Value>, "resolve" | "reject">;
-      const promise = new Promise<Value | undefined>(
-        (resolve, reject) => (settle = { resolve, reject }),
-      );
-      this.#waiting.set(key, (waiter = { key, lane, urgent, promise, ...settle }));
-    }
-    waiter.urgent ||= urgent;
-    this.#pacer.wake();
-    return waiter.promise;
+  /** Gives what `trim` keeps of the key's value, or nothing where the answer lacks the key. */
+  load<Kept>(
+    key: string,
+    { lane, urgent }: Lookup,
+    trim: (value: Value) => Kept,
+  ): Promise<Kept | undefined> {
+    return new Promise((resolve, reject) => {
+      this.#wait({ key, lane, urgent, callers: [{ trim, resolve, reject }] });
+    });
   }
 
   /** Moves a key that is waiting ahead of the backlog. */
@@ -63,16 +65,28 @@ export class Batcher<Value> {
     if (waiter) waiter.urgent = true;
   }
 
+  #wait(waiter: Waiter<Value>): void {
+    const known = this.#waiting.get(waiter.key);
+    if (known) {
+      known.callers.push(...waiter.callers);
+      known.urgent ||= waiter.urgent;
+    } else this.#waiting.set(waiter.key, waiter);
+    this.#pacer.wake();
+  }
+
   #startCall(): Promise<void> | undefined {
-    const all = [...this.#waiting.values()].filter(({ lane }) => !this.#probing.has(lane));
-    const queue = [...all.filter(({ urgent }) => urgent), ...all.filter(({ urgent }) => !urgent)];
-    const [first] = queue;
-    if (!first) return undefined;
-    const callOf = (lane: string): string | undefined =>
+    const batch: Waiter<Value>[] = [];
+    const callOf = ({ lane }: Lookup): string | undefined =>
       this.#suspectLanes.has(lane) ? lane : undefined;
-    const batch = queue
-      .filter(({ lane }) => callOf(lane) === callOf(first.lane))
-      .slice(0, this.#maxSize);
+    for (const isUrgent of [true, false]) {
+      for (const waiter of this.#waiting.values()) {
+        if (batch.length === this.#maxSize) break;
+        if (waiter.urgent !== isUrgent || this.#probing.has(waiter.lane)) continue;
+        if (callOf(waiter) === callOf(batch[0] ?? waiter)) batch.push(waiter);
+      }
+    }
+    const [first] = batch;
+    if (!first) return undefined;
     for (const { key } of batch) this.#waiting.delete(key);
     return this.#call(batch, [first.key, ...batch.slice(1).map(({ key }) => key)]);
   }
@@ -84,18 +98,29 @@ export class Batcher<Value> {
     try {
       const found = await this.#send(keys, () => this.#pacer.turn());
       for (const lane of lanes) this.#suspectLanes.delete(lane);
-      for (const waiter of batch) waiter.resolve(found.get(waiter.key));
+      for (const { key, callers } of batch)
+        for (const caller of callers) answer(caller, found.get(key));
+      // The promises that waited for this map would keep its values until the next full collection.
+      found.clear();
     } catch (error) {
       const mayBeOneLane = kindOf(error) === "error" || kindOf(error) === "rejected";
       if (mayBeOneLane) for (const lane of lanes) this.#suspectLanes.add(lane);
       for (const waiter of batch) {
-        if (mayBeOneLane && lanes.size > 1)
-          this.load(waiter.key, waiter).then(waiter.resolve, waiter.reject);
-        else waiter.reject(error);
+        if (mayBeOneLane && lanes.size > 1) this.#wait(waiter);
+        else for (const caller of waiter.callers) caller.reject(error);
       }
       throw error;
     } finally {
       for (const lane of probed) this.#probing.delete(lane);
     }
+  }
+}
+
+/** A value that cannot be trimmed fails only its own caller. */
+function answer<Value>(caller: Caller<Value>, value: Value | undefined): void {
+  try {
+    caller.resolve(value === undefined ? undefined : caller.trim(value));
+  } catch (error) {
+    caller.reject(error);
   }
 }

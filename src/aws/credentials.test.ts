@@ -53,7 +53,8 @@ afterAll(async () => {
 });
 
 const subject = { id: InstanceId, zone: "us-east-1a", region: "us-east-1", urgent: false };
-const lookUp = (aws = new Aws()) => aws.get(instance, InstanceId, subject).catch((error) => error);
+const lookUp = (aws = new Aws()) =>
+  aws.get(instance, InstanceId, subject, Object).catch((error) => error);
 const podIdentity = (uri = url) =>
   setEnv({
     AWS_CONTAINER_CREDENTIALS_FULL_URI: `${uri}/v1/credentials`,
@@ -77,7 +78,7 @@ it("waits for a Pod Identity agent that is slower than the SDK allows, and asks 
   answer = (response) => setTimeout(() => response.end(body), 1_500);
   const aws = new Aws();
   expect(await lookUp(aws)).toMatchObject({ InstanceId });
-  expect(await aws.get(subnet, SubnetId, subject)).toMatchObject({ SubnetId });
+  expect(await aws.get(subnet, SubnetId, subject, Object)).toMatchObject({ SubnetId });
   expect(requests).toBe(1);
 });
 

@@ -12,17 +12,23 @@ export class Aws implements Lookups {
   readonly #regions: Regions<Region>;
 
   constructor(observer: AwsObserver = {}, clock = systemClock) {
-    this.#regions = new Regions((name) => new Region(new RegionApi(name, observer), clock), clock);
+    this.#regions = new Regions(
+      (name) => new Region(new RegionApi(name, observer), clock, () => this.#regions.confirm(name)),
+      clock,
+    );
   }
 
-  async get<Item extends object>(
+  get<Item extends object, Kept>(
     source: Source<Item>,
     key: string,
     subject: Subject,
-  ): Promise<Item | undefined> {
-    const item = await this.#regions.get(subject.region).reader(source).get(key, subject);
-    if (item) this.#regions.confirm(subject.region);
-    return item;
+    trim: (item: Item) => Kept,
+  ): Promise<Kept | undefined> {
+    try {
+      return this.#regions.get(subject.region).reader(source).get(key, subject, trim);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   tagWriter(region: string | undefined): TagWriter {
@@ -37,16 +43,18 @@ export class Aws implements Lookups {
 
 /** For commands, which have no queue to try a node again. */
 export function withRetries(lookups: Lookups): Lookups {
-  return { get: (source, key, subject) => retry(() => lookups.get(source, key, subject)) };
+  return { get: (...lookup) => retry(() => lookups.get(...lookup)) };
 }
 
 class Region {
   readonly tagWriter: TagWriter;
   readonly #api: RegionApi;
   readonly #clock: Clock;
+  readonly #onFound: () => void;
   readonly #readers = new Map<Source, Pick<SourceReader<object>, "forget">>();
 
-  constructor(api: RegionApi, clock: Clock) {
+  constructor(api: RegionApi, clock: Clock, onFound: () => void) {
+    this.#onFound = onFound;
     this.#api = api;
     this.#clock = clock;
     this.tagWriter = new TagWriter(api, clock);
@@ -57,7 +65,11 @@ class Region {
     if (!reader) {
       reader = new SourceReader(
         source,
-        (keys, turn) => this.#api.describe(source, keys, turn),
+        async (keys, turn) => {
+          const found = await this.#api.describe(source, keys, turn);
+          if (found.size > 0) this.#onFound();
+          return found;
+        },
         this.#clock,
       );
       this.#readers.set(source, reader);

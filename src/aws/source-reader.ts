@@ -21,20 +21,33 @@ export class SourceReader<Item extends object> {
 
   constructor(source: Source<Item>, send: Send<Item>, clock: Clock) {
     this.#source = source;
-    this.#batcher = new Batcher(source.batchSize, send, clock);
+    this.#batcher = new Batcher(
+      source.batchSize,
+      (keys, turn) => send(keys, turn).catch((error: unknown) => this.#failed(error)),
+      clock,
+    );
     this.#clock = clock;
   }
 
-  get(key: string, subject: Subject): Promise<Item | undefined> {
+  get<Kept>(key: string, subject: Subject, trim: (item: Item) => Kept): Promise<Kept | undefined> {
+    if (this.#source.cache === undefined) return this.#load(key, subject, trim);
+    return this.#cached(key, subject).then((item) => item && trim(item));
+  }
+
+  /** Forgets all that can change, denials included. */
+  forget(): void {
+    this.#denial = undefined;
+    if (this.#source.cache !== "forever") this.#cache.clear();
+  }
+
+  #cached(key: string, subject: Subject): Promise<Item | undefined> {
     const { cache, mayVanish } = this.#source;
-    if (cache === undefined) return this.#load(key, subject);
     const hit = this.#cache.get(key);
     if (hit && this.#clock.monotonic() < hit.expires) {
       if (subject.urgent) this.#batcher.hurry(key);
       return hit.item;
     }
-    // The SDK's strings are slices of the whole answer, which can be freed only if we keep a copy.
-    const item = this.#load(key, subject).then((found) => structuredClone(found));
+    const item = this.#load(key, subject, (found) => found);
     const entry = { item, expires: Infinity };
     this.#cache.set(key, entry);
     item.then(
@@ -49,25 +62,24 @@ export class SourceReader<Item extends object> {
     return item;
   }
 
-  /** Forgets all that can change, denials included. */
-  forget(): void {
-    this.#denial = undefined;
-    if (this.#source.cache !== "forever") this.#cache.clear();
+  #load<Kept>(
+    key: string,
+    subject: Subject,
+    trim: (item: Item) => Kept,
+  ): Promise<Kept | undefined> {
+    const { failsBy } = this.#source;
+    if (this.#denial) return Promise.reject(this.#denial);
+    const lane = failsBy === "zone" ? zoneLane(subject) : failsBy === "key" ? key : "";
+    return this.#batcher.load(key, { lane, urgent: subject.urgent }, trim);
   }
 
-  async #load(key: string, subject: Subject): Promise<Item | undefined> {
-    const { failsBy, batchSize, name } = this.#source;
-    if (this.#denial) throw this.#denial;
-    const lane = failsBy === "zone" ? zoneLane(subject) : failsBy === "key" ? key : "";
-    try {
-      return await this.#batcher.load(key, { lane, urgent: subject.urgent });
-    } catch (error) {
-      // IAM can deny a call for one item by its ARN. And without instances nothing works, so that
-      // right is asked for again as soon as a caller retries.
-      const isForAll = batchSize > 1 && name !== instance.name;
-      if (kindOf(error) === "denied" && isForAll) this.#denial = error;
-      throw error;
-    }
+  #failed(error: unknown): never {
+    const { batchSize, name } = this.#source;
+    // IAM can deny a call for one item by its ARN. And without instances nothing works, so that
+    // right is asked for again as soon as a caller retries.
+    const isForAll = batchSize > 1 && name !== instance.name;
+    if (kindOf(error) === "denied" && isForAll) this.#denial = error;
+    throw error;
   }
 }
 

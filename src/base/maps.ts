@@ -6,6 +6,14 @@ export function own<Value>(map: Readonly<Record<string, Value>>, key: string): V
 }
 
 export function without(map: StringMap, isHidden: (key: string) => boolean): StringMap {
-  const hasAny = Object.keys(map).some(isHidden);
-  return hasAny ? Object.fromEntries(Object.entries(map).filter(([key]) => !isHidden(key))) : map;
+  const keys = Object.keys(map);
+  const kept = keys.filter((key) => !isHidden(key));
+  return kept.length === keys.length ? map : pick(map, kept);
+}
+
+/** The entries of those `keys` that the map has. */
+export function pick(map: StringMap, keys: Iterable<string>): StringMap {
+  const entries: [string, string][] = [];
+  for (const key of keys) if (Object.hasOwn(map, key)) entries.push([key, map[key] as string]);
+  return Object.fromEntries(entries);
 }

@@ -5,10 +5,12 @@ import { readConfig } from "./load.ts";
 
 const POLL_MS = 1000;
 const STEADY_MS = 250;
+/** Some file systems keep times in steps of two seconds, so an edit soon after another can leave the same stamp. */
+const READS_OF_A_STAMP = 4;
 
 /**
  * Yields the file's text, or the error from reading it, each time that differs from the last.
- * Comparing content catches a ConfigMap's symlink swap, which file watchers miss.
+ * Polling catches a ConfigMap's symlink swap, which file watchers miss.
  */
 export async function* watchConfig(
   path: string,
@@ -20,8 +22,13 @@ export async function* watchConfig(
   const read = (): Promise<string | Error> =>
     readConfig(path).catch((error: unknown) => new Error(messageOf(error)));
   let last = initial;
+  let seen = { stamp: "", reads: 0 };
   while (await pause(POLL_MS, signal)) {
+    const stamp = await stampOf(path);
+    if (stamp !== seen.stamp) seen = { stamp, reads: 0 };
+    if (seen.reads === READS_OF_A_STAMP) continue;
     const first = await read();
+    if (typeof first === "string") seen.reads += 1;
     if (String(first) === last || !(await pause(STEADY_MS, signal))) continue;
     // Half of a file can be a valid config, so a change counts only once it has stopped.
     if (String(await read()) !== String(first)) continue;
@@ -31,6 +38,12 @@ export async function* watchConfig(
       ? new Error(`${path} is now empty; write {} to run with no rules`)
       : first;
   }
+}
+
+/** It changes with the file, and costs far less to get than the text. */
+async function stampOf(path: string): Promise<string> {
+  const { dev, ino, size, mtimeMs, ctimeMs } = (await stat(path).catch(() => undefined)) ?? {};
+  return [dev, ino, size, mtimeMs, ctimeMs].join();
 }
 
 /** When the file last changed. With no file there is no config, which is older than any. */

@@ -1,7 +1,7 @@
 /** The fact cache and the tag reconciler, on the simulator of AWS and a clock that the test moves. */
 import { pino } from "pino";
-import { afterAll, beforeEach, describe, expect, it } from "vitest";
-import { awsEnvironment, AwsSimulator, launchInstance, nodeFor } from "../../sandbox/index.ts";
+import { afterAll, beforeEach, describe, expect, it, vi } from "vitest";
+import { AwsSimulator, launchInstance, nodeFor } from "../../sandbox/index.ts";
 import { FakeClock } from "../../test/support/fake-clock.ts";
 import { NOW, policyOf } from "../../test/support/planning.ts";
 import { Aws } from "../aws/lookups.ts";
@@ -12,7 +12,7 @@ import { NodeCache } from "./node-cache.ts";
 import { TagReconciler } from "./tag-reconciler.ts";
 
 const aws = await AwsSimulator.start();
-Object.assign(process.env, awsEnvironment(aws.endpoint));
+vi.stubEnv("AWS_ENDPOINT_URL", aws.endpoint);
 beforeEach(() => aws.reset());
 afterAll(() => aws.stop());
 

@@ -1,6 +1,5 @@
 /** Our copy of the cluster's nodes. It never goes back in time, and it ignores heartbeats. */
 import type { Clock } from "../base/clock.ts";
-import type { StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
 import { applyChanges, type Change } from "../model/changes.ts";
 import { viewNode, type KubeNode, type NodeView } from "../model/node.ts";
@@ -194,15 +193,18 @@ function isSameButForVersion(a: NodeView, b: NodeView): boolean {
     a.deleting === b.deleting &&
     a.notReadySince === b.notReadySince &&
     a.readySince === b.readySince &&
-    a.info === b.info &&
     instanceOf(a) === instanceOf(b) &&
     a.taints.map(formatTaint).join() === b.taints.map(formatTaint).join() &&
     isSameMap(a.labels, b.labels) &&
-    isSameMap(a.annotations, b.annotations)
+    isSameMap(a.annotations, b.annotations) &&
+    isSameMap(a.info ?? {}, b.info ?? {})
   );
 }
 
-function isSameMap(a: StringMap, b: StringMap): boolean {
-  const keys = Object.keys(a);
-  return keys.length === Object.keys(b).length && keys.every((key) => a[key] === b[key]);
+/** For maps of text and numbers, and of such maps. It runs on every heartbeat, for which `isDeepStrictEqual` is too slow. */
+function isSameMap(a: object, b: object): boolean {
+  const keys = Object.keys(a) as (keyof object)[];
+  const isSame = (x: unknown, y: unknown): boolean =>
+    x === y || (typeof x === "object" && isSameMap(Object(x), Object(y)));
+  return keys.length === Object.keys(b).length && keys.every((key) => isSame(a[key], b[key]));
 }

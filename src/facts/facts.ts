@@ -1,6 +1,6 @@
 /** What AWS says about a node's instance, trimmed to what the policy reads. */
 import type { Instance } from "@aws-sdk/client-ec2";
-import { own, without, type StringMap } from "../base/maps.ts";
+import type { StringMap } from "../base/maps.ts";
 import type { Why } from "../model/outcome.ts";
 import { includesKey, writesTag, type AttachedKind, type Policy } from "../model/policy.ts";
 import { isRecordKey, parseTagRecord, recordTag } from "../model/record.ts";
@@ -10,7 +10,7 @@ import { autoScalingGroup } from "./sources/auto-scaling-group.ts";
 import { ATTACHED_SOURCES } from "./sources/index.ts";
 import { INSTANCE_SHAPE } from "./sources/instance.ts";
 import type { RelatedSource } from "./sources/source.ts";
-import { AUTO_SCALING_GROUP_TAG, clusterOf, tagMap, tagValue } from "./tags.ts";
+import { AUTO_SCALING_GROUP_TAG, clusterOf, tagMap, tagValue, type TagList } from "./tags.ts";
 
 export interface Facts {
   instance?: InstanceFacts;
@@ -65,7 +65,7 @@ export function instanceFacts(
   withAttached: boolean,
 ): InstanceFacts {
   const tags = instance.Tags ?? [];
-  const resource = resourceFacts(policy, instance.InstanceId ?? "", tagMap(tags));
+  const resource = resourceFacts(policy, instance.InstanceId ?? "", tags);
   const wanted = policy.needs.reads.instance ?? new Set();
   const visible = includesKey(wanted, "Tags")
     ? { ...instance, Tags: tags.filter(({ Key = "" }) => !isHiddenTag(policy, Key)) }
@@ -90,13 +90,13 @@ export function instanceFacts(
   };
 }
 
-export function resourceFacts(policy: Policy, id: string, tags: StringMap): Resource {
-  const recorded = parseTagRecord(own(tags, recordTag(policy.owner)));
+export function resourceFacts(policy: Policy, id: string, tags: TagList = []): Resource {
+  const recorded = parseTagRecord(tagValue(tags, recordTag(policy.owner)));
   const isRecorded = (key: string): boolean => Array.isArray(recorded) && recorded.includes(key);
   return {
     id,
-    tags: without(tags, (key) => !usesTag(policy, key) && !isRecorded(key)),
-    tagCount: Object.keys(tags).filter((key) => !key.startsWith("aws:")).length,
+    tags: tagMap(tags.filter(({ Key = "" }) => usesTag(policy, Key) || isRecorded(Key))),
+    tagCount: tags.filter(({ Key }) => !Key?.startsWith("aws:")).length,
   };
 }
 

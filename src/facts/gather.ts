@@ -17,6 +17,7 @@ import { relatedSourcesOf, VARIABLE_SHAPES } from "./sources/index.ts";
 import { instance as instanceSource } from "./sources/instance.ts";
 import type { RelatedSource, Source } from "./sources/source.ts";
 import { spot } from "./sources/spot.ts";
+import { tagList } from "./tags.ts";
 
 /** The instance on whose behalf a lookup is made. */
 export interface Subject extends InstanceRef {
@@ -25,14 +26,16 @@ export interface Subject extends InstanceRef {
 
 export interface Lookups {
   /**
-   * Gives nothing where the answer lacks the item, and rejects where there is no answer.
-   * The error has `isDenied` set if the role may not make the call.
+   * Gives what `trim` keeps of the item, so that AWS's large answer is freed at once. Gives nothing
+   * where the answer lacks the item, and rejects where there is no answer. The error has `isDenied`
+   * set if the role may not make the call.
    */
-  get<Item extends object>(
+  get<Item extends object, Kept>(
     source: Source<Item>,
     key: string,
     subject: Subject,
-  ): Promise<Item | undefined>;
+    trim: (item: Item) => Kept,
+  ): Promise<Kept | undefined>;
   /** Every item of the source. Only a snapshot has this. */
   all?(source: Source): unknown[];
 }
@@ -57,15 +60,17 @@ const sharedReadings = new WeakMap<object, { policy: Policy; reading: Reading }>
 export async function gatherFacts(request: Request): Promise<Facts> {
   const { policy, lookups, subject, isOnDemand } = request;
   const sources = relatedSourcesOf(policy);
+  const lookUp = (source: RelatedSource, key: string): Promise<Reading | undefined> =>
+    lookups.get(source, key, subject, (item) => sharedReading(policy, source, item));
   // Asking for the spot request beside the instance, and not after it, halves a spot node's wait.
-  const earlySpot =
-    sources.includes(spot) && !isOnDemand ? lookups.get(spot, subject.id, subject) : undefined;
+  const earlySpot = sources.includes(spot) && !isOnDemand ? lookUp(spot, subject.id) : undefined;
   earlySpot?.catch(() => {});
 
-  const { instance, keys, ...failure } = await lookups
-    .get(instanceSource, subject.id, subject)
-    .then((found) => trim(request, sources, found))
-    .catch((error: unknown): Trimmed => failed(error));
+  const found: Trimmed | undefined = await lookups
+    .get(instanceSource, subject.id, subject, (item) => trim(request, sources, item))
+    .catch(failed);
+  if (!found) return { gap: { reason: "not-found", message: "the instance was not found" } };
+  const { instance, keys, ...failure } = found;
   if (!instance) return failure;
   if (sources.length === 0) return { instance };
 
@@ -73,8 +78,7 @@ export async function gatherFacts(request: Request): Promise<Facts> {
     sources.map(async (source, index): Promise<Answer> => {
       const key = keys?.[index];
       if (key === undefined) return { reading: ABSENT };
-      const item = (source === spot && earlySpot) || lookups.get(source, key, subject);
-      return answerOf(policy, source, key, item);
+      return answerOf(source, key, (source === spot && earlySpot) || lookUp(source, key));
     }),
   );
   const { reading: _, ...gap } =
@@ -94,7 +98,7 @@ export function factsFrom(
 ): Facts {
   const related = relatedSourcesOf(policy).map((source) => {
     const item = items[source.name] as { tags?: StringMap } | undefined;
-    const Tags = item?.tags && Object.entries(item.tags).map(([Key, Value]) => ({ Key, Value }));
+    const Tags = item?.tags && tagList(item.tags);
     return [source.name, item ? readingOf(policy, source, { Tags, ...item }) : ABSENT];
   });
   return { instance: instanceFacts(policy, instance, false), related: Object.fromEntries(related) };
@@ -120,13 +124,11 @@ interface Trimmed extends Gap {
   keys?: (string | undefined)[];
 }
 
-/** Takes all that is needed from the instance at once, so that EC2's large answer can be freed. */
 function trim(
   { policy, attached }: Request,
   sources: readonly RelatedSource[],
-  found: Instance | undefined,
+  found: Instance,
 ): Trimmed {
-  if (!found) return { gap: { reason: "not-found", message: "the instance was not found" } };
   const instance = instanceFacts(policy, found, attached.length > 0);
   // EC2 strips a terminated instance of fields, which must not strip the node of labels.
   if (instance.isGone)
@@ -135,14 +137,13 @@ function trim(
 }
 
 async function answerOf(
-  policy: Policy,
   source: RelatedSource,
   key: string,
-  lookup: Promise<object | undefined>,
+  lookup: Promise<Reading | undefined>,
 ): Promise<Answer> {
   try {
-    const item = await lookup;
-    if (item) return { reading: sharedReading(policy, source, item) };
+    const reading = await lookup;
+    if (reading) return { reading };
     const named = source === spot ? source.noun : `${source.noun} ${key}`;
     const why: Why = { reason: "not-found", message: `the ${named} was not found` };
     return { reading: { state: "unknown", why }, ...(!source.mayVanish && { gap: why }) };

@@ -52,18 +52,21 @@ async function gatherAttached(
 ): Promise<{ attached: Facts["attached"]; error?: unknown }> {
   const attached: Partial<Record<AttachedKind, Resource[]>> = {};
   let failure: unknown;
-  const read = async (kind: AttachedKind, id: string): Promise<Resource[]> => {
+  const read = (kind: AttachedKind, id: string): Promise<Resource | undefined> => {
     const source = ATTACHED_SOURCES[kind];
-    const item = await lookups.get(source, id, subject);
-    const tags = item && source.tagsOf(item);
-    const isNodes = tags && !Object.keys(tags).some(isClaimVolumeTag);
-    return isNodes ? [resourceFacts(policy, id, tags)] : [];
+    return lookups.get(source, id, subject, (item) => {
+      const tags = source.tagListOf(item);
+      const isClaims = tags?.some(({ Key = "" }) => isClaimVolumeTag(Key));
+      return isClaims ? undefined : resourceFacts(policy, id, tags);
+    });
   };
   await Promise.all(
     kinds.map(async (kind) => {
       try {
         const ids = instance.attachedIds?.[kind];
-        if (ids) attached[kind] = (await Promise.all(ids.map((id) => read(kind, id)))).flat();
+        if (!ids) return;
+        const found = await Promise.all(ids.map((id) => read(kind, id)));
+        attached[kind] = found.filter((resource) => resource !== undefined);
       } catch (error) {
         failure = error;
       }

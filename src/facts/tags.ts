@@ -12,8 +12,12 @@ const CLUSTER_MEMBER_PREFIX = "kubernetes.io/cluster/";
 
 /** Sorted by key, because AWS's order varies and a later tag can override an earlier one. */
 export function tagMap(tags: TagList = []): StringMap {
-  const pairs = tags.map(({ Key = "", Value = "" }) => [Key, Value] as const);
-  return Object.fromEntries(pairs.sort(([a], [b]) => compareText(a, b)));
+  const sorted = tags.toSorted((a, b) => compareText(a.Key ?? "", b.Key ?? ""));
+  return Object.fromEntries(sorted.map(({ Key = "", Value = "" }) => [Key, Value]));
+}
+
+export function tagList(tags: StringMap): NonNullable<TagList> {
+  return Object.entries(tags).map(([Key, Value]) => ({ Key, Value }));
 }
 
 export function tagValue(tags: TagList, key: string): string | undefined {
@@ -24,6 +28,8 @@ export function clusterOf(tags: TagList): string | undefined {
   const named = CLUSTER_NAME_TAGS.map((key) => tagValue(tags, key)).find(Boolean);
   if (named) return named;
   // An instance can have several of these, and the choice must not follow EC2's order.
-  const key = Object.keys(tagMap(tags)).find((each) => each.startsWith(CLUSTER_MEMBER_PREFIX));
+  const [key] = Object.keys(
+    tagMap(tags?.filter(({ Key }) => Key?.startsWith(CLUSTER_MEMBER_PREFIX))),
+  );
   return key?.slice(CLUSTER_MEMBER_PREFIX.length);
 }

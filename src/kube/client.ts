@@ -10,6 +10,7 @@ import { CallError, retry } from "../base/retry.ts";
 import { VERSION } from "../base/version.ts";
 import { ConcurrencyLimit } from "./concurrency-limit.ts";
 import { findTarget, type TargetOptions } from "./find-target.ts";
+import { listReader, type BodyReader } from "./protobuf-stream.ts";
 import { decode, PROTOBUF, STATUS, type FieldReader } from "./protobuf.ts";
 import type { Target } from "./target.ts";
 
@@ -28,6 +29,8 @@ export interface Request {
   body?: unknown;
   /** Reads the answer from protobuf, which is then asked for. A server may still answer in JSON. */
   protobuf?: FieldReader;
+  /** The answer is a list, of which `protobuf` reads one item. */
+  isList?: boolean;
   isMetadataOnly?: boolean;
   /** How long the server may stay silent. */
   timeoutMs?: number;
@@ -99,7 +102,12 @@ export class KubeClient {
   async call<Result>(request: Request): Promise<Result> {
     const response = await this.open(request);
     try {
-      return parseBody<Result>(response, await readAll(response), request.protobuf);
+      const { protobuf, isList } = request;
+      const reader =
+        protobuf && isList && isProtobuf(response)
+          ? listReader(protobuf)
+          : whole((body) => parseBody(response, body, protobuf));
+      return (await readBody(response, reader)) as Result;
     } catch (error) {
       throw new CallError(`cannot ${request.action}: the answer broke off: ${messageOf(error)}`, {
         isTransient: true,
@@ -148,7 +156,10 @@ export class KubeClient {
     this.#meter?.apiCall("kubernetes", request.action, outcome);
     if (code < 300) return response;
 
-    const status = parseStatus(response, await readAll(response).catch(() => Buffer.alloc(0)));
+    const status = await readBody(
+      response,
+      whole((body) => parseStatus(response, body)),
+    ).catch((): Status => ({}));
     if (code === 401 && !isRetry) {
       if (this.#session === session) [this.#sessionEnds, this.#wasRejected] = [0, true];
       return this.open(request, true);
@@ -260,13 +271,29 @@ function encodeAsGo(value: unknown): string {
   );
 }
 
-function readAll(response: IncomingMessage): Promise<Buffer> {
+function readBody<Result>(response: IncomingMessage, reader: BodyReader<Result>): Promise<Result> {
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    response.on("data", (chunk: Buffer) => chunks.push(chunk));
-    response.on("end", () => resolve(Buffer.concat(chunks)));
+    const attempt = (step: () => void): void => {
+      try {
+        step();
+      } catch (error) {
+        reject(error);
+        response.destroy();
+      }
+    };
+    response.on("data", (chunk: Buffer) => attempt(() => reader.push(chunk)));
+    response.on("end", () => attempt(() => resolve(reader.end())));
     response.on("error", reject);
   });
+}
+
+/** The chunks are let go of at once, since the finished request would keep them until the next full collection. */
+function whole<Result>(parse: (body: Buffer) => Result): BodyReader<Result> {
+  const chunks: Buffer[] = [];
+  return {
+    push: (chunk) => void chunks.push(chunk),
+    end: () => parse(Buffer.concat(chunks.splice(0))),
+  };
 }
 
 function acceptHeader({ protobuf, isMetadataOnly }: Request): string {

@@ -2,7 +2,8 @@
 import { finished } from "node:stream/promises";
 import { StringDecoder } from "node:string_decoder";
 import { ApiError, isProtobuf, type KubeClient, type Status } from "./client.ts";
-import { decodeEvent, listOf, splitFrames, type FieldReader } from "./protobuf.ts";
+import { decodeEvent, splitFrames } from "./protobuf-stream.ts";
+import type { FieldReader } from "./protobuf.ts";
 
 const PAGE_SIZE = 500;
 const LIST_TIMEOUT_MS = 30_000;
@@ -36,19 +37,11 @@ export interface ListOptions {
 /** Reads page by page, with retries, and one page ahead of the caller. */
 export async function* list<Item>(
   client: KubeClient,
-  { plural, path, pageSize = PAGE_SIZE, protobuf }: Resource,
-  { labelSelector, signal }: ListOptions = {},
+  resource: Resource,
+  options: ListOptions = {},
 ): AsyncGenerator<Page<Item>> {
   const fetch = (token?: string): Promise<Page<Item>> => {
-    const page = client.read<Page<Item>>({
-      action: `list ${plural}`,
-      path,
-      query: { labelSelector, limit: String(pageSize), continue: token },
-      protobuf: protobuf && listOf(protobuf),
-      timeoutMs: LIST_TIMEOUT_MS,
-      isVital: true,
-      signal,
-    });
+    const page = readPage<Item>(client, resource, options, token);
     // It may fail while the caller is busy with the page before. The `await` below still throws.
     page.catch(() => {});
     return page;
@@ -59,6 +52,33 @@ export async function* list<Item>(
     next = page.metadata.continue ? fetch(page.metadata.continue) : undefined;
     yield page;
   }
+}
+
+/** The first item that matches, if the first page has one. */
+export async function first<Item>(
+  client: KubeClient,
+  resource: Resource,
+  labelSelector?: string,
+): Promise<Item | undefined> {
+  return (await readPage<Item>(client, { ...resource, pageSize: 1 }, { labelSelector })).items[0];
+}
+
+function readPage<Item>(
+  client: KubeClient,
+  { plural, path, pageSize = PAGE_SIZE, protobuf }: Resource,
+  { labelSelector, signal }: ListOptions,
+  token?: string,
+): Promise<Page<Item>> {
+  return client.read<Page<Item>>({
+    action: `list ${plural}`,
+    path,
+    query: { labelSelector, limit: String(pageSize), continue: token },
+    protobuf,
+    isList: true,
+    timeoutMs: LIST_TIMEOUT_MS,
+    isVital: true,
+    signal,
+  });
 }
 
 /** Resolves when the server ends the watch, and rejects when anything else does. */

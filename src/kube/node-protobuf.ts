@@ -2,7 +2,18 @@
  * The fields of `KubeNode`, by their numbers in Kubernetes' protobuf definitions.
  * https://github.com/kubernetes/api/blob/master/core/v1/generated.proto
  */
-import { entry, message, only, optionalText, sharedText, text, time } from "./protobuf.ts";
+import {
+  entry,
+  message,
+  only,
+  optionalText,
+  sharedText,
+  text,
+  textEntry,
+  time,
+  type FieldReader,
+  type Message,
+} from "./protobuf.ts";
 
 const metadata = message({
   1: ["name", text],
@@ -10,8 +21,8 @@ const metadata = message({
   6: ["resourceVersion", text],
   8: ["creationTimestamp", time],
   9: ["deletionTimestamp", time],
-  11: ["labels", entry(sharedText), "map"],
-  12: ["annotations", entry(sharedText), "map"],
+  11: ["labels", textEntry, "map"],
+  12: ["annotations", textEntry, "map"],
 });
 
 // A patch tests the list of taints as it is read here, so this must equal the JSON exactly.
@@ -45,21 +56,26 @@ const nodeInfo = message({
   8: ["kubeProxyVersion", sharedText],
   9: ["operatingSystem", sharedText],
   10: ["architecture", sharedText],
+  11: ["swap", message({ 1: ["capacity", "int"] })],
 });
 
-const quantity = entry(only(1, sharedText));
+const quantity = entry(only(1, text));
 
-/** It also reads a PartialObjectMetadata, whose only field has the same number. */
-export const NODE = message({
-  1: ["metadata", metadata],
-  2: ["spec", spec],
-  3: [
-    "status",
-    message({
-      1: ["capacity", quantity, "map"],
-      2: ["allocatable", quantity, "map"],
-      4: ["conditions", condition, "list"],
-      7: ["nodeInfo", nodeInfo],
-    }),
-  ],
+const status: Message = { 4: ["conditions", condition, "list"], 7: ["nodeInfo", nodeInfo] };
+
+function node(statusFields: Message): FieldReader {
+  return message({
+    1: ["metadata", metadata],
+    2: ["spec", spec],
+    3: ["status", message(statusFields)],
+  });
+}
+
+/** What planning needs. It also reads a PartialObjectMetadata, whose only field has the same number. */
+export const NODE = node(status);
+
+export const NODE_WITH_CAPACITY = node({
+  ...status,
+  1: ["capacity", quantity, "map"],
+  2: ["allocatable", quantity, "map"],
 });

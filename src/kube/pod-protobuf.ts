@@ -2,7 +2,7 @@
  * The fields of `KubePod`, by their numbers in Kubernetes' protobuf definitions.
  * https://github.com/kubernetes/api/blob/master/core/v1/generated.proto
  */
-import { entry, message, optionalText, sharedText, text, time } from "./protobuf.ts";
+import { message, optionalText, sharedText, text, textEntry, time } from "./protobuf.ts";
 
 const owner = message({
   1: ["kind", sharedText],
@@ -14,7 +14,7 @@ const metadata = message({
   1: ["name", text],
   3: ["namespace", sharedText],
   9: ["deletionTimestamp", time],
-  11: ["labels", entry(sharedText), "map"],
+  11: ["labels", textEntry, "map"],
   13: ["ownerReferences", owner, "list"],
 });
 
@@ -44,7 +44,7 @@ const nodeAffinity = message({
 });
 
 const spec = message({
-  7: ["nodeSelector", entry(sharedText), "map"],
+  7: ["nodeSelector", textEntry, "map"],
   10: ["nodeName", optionalText],
   18: ["affinity", message({ 1: ["nodeAffinity", nodeAffinity] })],
   22: ["tolerations", toleration, "list"],

@@ -13,7 +13,7 @@ export type FieldReader = (bytes: Buffer, start: number, end: number) => unknown
 export type Message = Readonly<Record<number, Field>>;
 type Field = readonly [name: string, type: FieldReader | "int" | "bool", repeats?: "list" | "map"];
 
-const MAGIC_LENGTH = 4;
+export const MAGIC_LENGTH = 4;
 const [VARINT, FIXED_64, DELIMITED, FIXED_32] = [0, 1, 2, 5];
 
 /** Where the varint that was read last ends. Returning it with the value would allocate for every field. */
@@ -31,10 +31,20 @@ function readVarint(bytes: Buffer, start: number): number {
   throw new Error("the protobuf message is cut short");
 }
 
+/** Where the bytes of a delimited field start and end, or nothing if its header is not all there. */
+export function fieldAt(bytes: Buffer): { number: number; start: number; end: number } | undefined {
+  // Kubernetes' lists have only tags of one byte, and a varint ends with a byte below 128.
+  if (!bytes.subarray(1).some((byte) => byte < 128)) return undefined;
+  const tag = readVarint(bytes, 0);
+  if ((tag & 7) !== DELIMITED) throw new Error("the protobuf message is malformed");
+  const length = readVarint(bytes, varintEnd);
+  return { number: tag >>> 3, start: varintEnd, end: varintEnd + length };
+}
+
 export function message(fields: Message): FieldReader {
+  const maps = Object.values(fields).flatMap((field) => (field[2] === "map" ? field[0] : []));
   return (bytes, start, end) => {
     const result: Record<string, unknown> = {};
-    let maps: Set<string> | undefined;
     for (let at = start; at < end;) {
       const tag = readVarint(bytes, at);
       const wireType = tag & 7;
@@ -55,10 +65,9 @@ export function message(fields: Message): FieldReader {
       if (value === undefined) continue;
       if (field[2]) ((result[field[0]] ??= []) as unknown[]).push(value);
       else result[field[0]] = value;
-      if (field[2] === "map") (maps ??= new Set()).add(field[0]);
     }
-    for (const name of maps ?? [])
-      result[name] = Object.fromEntries(result[name] as [string, unknown][]);
+    for (const name of maps)
+      result[name] &&= Object.fromEntries(result[name] as [string, unknown][]);
     return result;
   };
 }
@@ -69,41 +78,58 @@ export const text: FieldReader = (bytes, start, end) => bytes.toString("utf8", s
 export const optionalText: FieldReader = (bytes, start, end) =>
   end > start ? bytes.toString("utf8", start, end) : undefined;
 
-const MAX_SHARED_LENGTH = 100;
-const sharedTexts = Array.from<string | undefined>({ length: 4096 });
+const MAX_SHARED_BYTES = 4096;
+const SHARED_SLOTS = 1024;
+/** Texts that differ mostly do so near their end, so only this many bytes choose the slot. */
+const HASHED_BYTES = 32;
 
-/** For text that most nodes have in common. Equal ASCII texts become one string, which saves memory and time. */
-export const sharedText: FieldReader = (bytes, start, end) => {
-  if (end - start > MAX_SHARED_LENGTH) return text(bytes, start, end);
-  let hash = 0;
-  for (let at = start; at < end; at++) hash = (Math.imul(hash, 31) + (bytes[at] as number)) | 0;
-  const slot = hash & (sharedTexts.length - 1);
-  const known = sharedTexts[slot];
-  let isSame = known?.length === end - start;
-  for (let at = start; isSame && at < end; at++) {
-    const byte = bytes[at] as number;
-    isSame = byte < 128 && byte === known?.charCodeAt(at - start);
-  }
-  return isSame ? known : (sharedTexts[slot] = bytes.toString("utf8", start, end));
-};
+/**
+ * For a field that many objects have in common, or that comes again with the next event. Equal bytes
+ * then give the same value, which saves both memory and time. Nobody may change that value.
+ */
+export function shared(read: FieldReader): FieldReader {
+  const sources = Array<string>(SHARED_SLOTS).fill("");
+  const values = Array<unknown>(SHARED_SLOTS).fill(undefined);
+  return (bytes, start, end) => {
+    const length = end - start;
+    if (length === 0 || length > MAX_SHARED_BYTES) return read(bytes, start, end);
+    let hash = length;
+    for (let at = Math.max(start, end - HASHED_BYTES); at < end; at++)
+      hash = (Math.imul(hash, 31) + (bytes[at] as number)) | 0;
+    const slot = hash & (SHARED_SLOTS - 1);
+    const source = sources[slot] as string;
+    let isSame = source.length === length;
+    for (let at = 0; isSame && at < length; at++)
+      isSame = source.charCodeAt(at) === bytes[start + at];
+    if (!isSame) {
+      values[slot] = read(bytes, start, end);
+      sources[slot] = bytes.toString("latin1", start, end);
+    }
+    return values[slot];
+  };
+}
+
+export const sharedText = shared(text);
 
 const timestamp = message({ 1: ["seconds", "int"] });
 
-export const time: FieldReader = (bytes, start, end) => {
+export const time = shared((bytes, start, end) => {
   const { seconds } = timestamp(bytes, start, end) as { seconds?: number };
   return seconds === undefined
     ? undefined
     : `${new Date(seconds * 1000).toISOString().slice(0, -5)}Z`;
-};
+});
 
 /** One entry of a map with text for keys. */
 export function entry(value: FieldReader): FieldReader {
   const read = message({ 1: ["key", sharedText], 2: ["value", value] });
-  return (bytes, start, end) => {
+  return shared((bytes, start, end) => {
     const pair = read(bytes, start, end) as { key?: string; value?: unknown };
     return [pair.key ?? "", pair.value ?? ""];
-  };
+  });
 }
+
+export const textEntry = entry(text);
 
 /** A message of which only the field `number` matters. */
 export function only(number: number, type: FieldReader): FieldReader {
@@ -111,7 +137,7 @@ export function only(number: number, type: FieldReader): FieldReader {
   return (bytes, start, end) => (read(bytes, start, end) as { value?: unknown }).value;
 }
 
-const raw: FieldReader = (bytes, start, end) => bytes.subarray(start, end);
+export const raw: FieldReader = (bytes, start, end) => bytes.subarray(start, end);
 const envelope = only(2, raw);
 
 /** Reads a whole object, which is wrapped in a magic number and an envelope that names its kind. */
@@ -120,42 +146,8 @@ export function decode<Result>(type: FieldReader, bytes: Buffer): Result {
   return type(inner, 0, inner.length) as Result;
 }
 
-export function listOf(item: FieldReader): FieldReader {
-  const read = message({
-    1: ["metadata", message({ 2: ["resourceVersion", text], 3: ["continue", optionalText] })],
-    2: ["items", item, "list"],
-  });
-  return (bytes, start, end) => ({ items: [], ...(read(bytes, start, end) as object) });
-}
-
 export const STATUS = message({
   3: ["message", optionalText],
   5: ["details", message({ 4: ["causes", message({ 1: ["reason", optionalText] }), "list"] })],
   6: ["code", "int"],
 });
-
-const watchEvent = message({ 1: ["type", sharedText], 2: ["object", only(1, raw)] });
-
-/** Reads one event of a watch. */
-export function decodeEvent(item: FieldReader, frame: Buffer): { type: string; object: unknown } {
-  const { type, object } = watchEvent(frame, 0, frame.length) as { type: string; object: Buffer };
-  return { type, object: decode(type === "ERROR" ? STATUS : item, object) };
-}
-
-/** Gives a function that takes a watch's bytes as they come. Each frame follows its length, in four bytes. */
-export function splitFrames(onFrame: (frame: Buffer) => void): (chunk: Buffer) => void {
-  let pending: Buffer[] = [];
-  let [size, needed] = [0, 4];
-  return (chunk) => {
-    pending.push(chunk);
-    size += chunk.length;
-    if (size < needed) return;
-    let bytes = pending.length === 1 ? chunk : Buffer.concat(pending);
-    while (bytes.length >= (needed = bytes.length < 4 ? 4 : 4 + bytes.readUInt32BE())) {
-      onFrame(bytes.subarray(4, needed));
-      bytes = bytes.subarray(needed);
-    }
-    pending = bytes.length > 0 ? [bytes] : [];
-    size = bytes.length;
-  };
-}

@@ -1,5 +1,6 @@
 /** A change to one node as data, as a JSON patch, and as its effect on our copy of the node. */
 import { own, type StringMap } from "../base/maps.ts";
+import { memoize } from "../base/memoize.ts";
 import type { NodeView } from "./node.ts";
 import type { NodeTarget } from "./policy.ts";
 import { formatNodeRecord, recordAnnotation, type NodeRecord } from "./record.ts";
@@ -25,6 +26,15 @@ export const DROPPED_RULE = "no rule sets it";
 
 export type Operation =
   { op: "test" | "add"; path: string; value: unknown } | { op: "remove"; path: string };
+
+/** The JSON pointers of a map in the node, and of a key in it. */
+interface MapField {
+  path: string;
+  pathOf: (key: string) => string;
+}
+
+const LABELS = mapField("/metadata/labels");
+const ANNOTATIONS = mapField("/metadata/annotations");
 
 /** The change that stores `record`, if the node does not hold it already. */
 export function recordChange(
@@ -63,20 +73,26 @@ export function applyChanges(node: NodeView, changes: readonly Change[]): NodeVi
 
 export function applyToMap(map: StringMap, changes: readonly Change<unknown>[]): StringMap {
   if (changes.length === 0) return map;
-  const result = new Map(Object.entries(map));
-  for (const { key, after } of changes) {
-    if (after === undefined) result.delete(key);
-    else result.set(key, after);
+  const values = new Map<string, string | undefined>();
+  for (const { key, after } of changes) values.set(key, after);
+  const entries: [string, string][] = [];
+  const add = (value: string | undefined, key: string): void => {
+    if (value !== undefined) entries.push([key, value]);
+  };
+  for (const key in map) {
+    add(values.has(key) ? values.get(key) : map[key], key);
+    values.delete(key);
   }
-  return Object.fromEntries(result);
+  values.forEach(add);
+  return Object.fromEntries(entries);
 }
 
 /** The operations that make `changes`, with no conditions. The webhook needs none, as the node is not stored yet. */
 export function patchOperations(node: NodeView, changes: readonly Change[]): Operation[] {
   const taints = only("taint", changes);
   return [
-    ...mapOperations("/metadata/labels", node.labels, only("label", changes)),
-    ...mapOperations("/metadata/annotations", node.annotations, only("annotation", changes)),
+    ...mapOperations(LABELS, node.labels, only("label", changes)),
+    ...mapOperations(ANNOTATIONS, node.annotations, only("annotation", changes)),
     ...(taints.length > 0
       ? [{ op: "add", path: "/spec/taints", value: applyToTaints(node.taints, taints) } as const]
       : []),
@@ -93,19 +109,12 @@ export function conditionalPatch(
   changes: readonly Change[],
   preconditions: readonly Precondition[] = [],
 ): Operation[] {
-  const tests: Operation[] = [{ op: "test", path: "/metadata/uid", value: node.uid }];
-  for (const [target, path, map] of [
-    ["label", "/metadata/labels", node.labels],
-    ["annotation", "/metadata/annotations", node.annotations],
-  ] as const) {
-    const tested = only(target, [...changes, ...preconditions]);
-    if (tested.length > 0 && isEmpty(map)) tests.push({ op: "test", path, value: null });
-    else {
-      for (const { key, before } of tested) {
-        tests.push({ op: "test", path: pointer(path, key), value: before ?? null });
-      }
-    }
-  }
+  const conditions = [...changes, ...preconditions];
+  const tests: Operation[] = [
+    { op: "test", path: "/metadata/uid", value: node.uid },
+    ...mapTests(LABELS, node.labels, only("label", conditions)),
+    ...mapTests(ANNOTATIONS, node.annotations, only("annotation", conditions)),
+  ];
   if (changes.some(({ target }) => target === "taint")) {
     tests.push({
       op: "test",
@@ -116,14 +125,31 @@ export function conditionalPatch(
   return [...tests, ...patchOperations(node, changes)];
 }
 
-function mapOperations(path: string, map: StringMap, changes: readonly Change[]): Operation[] {
+function mapTests(
+  { path, pathOf }: MapField,
+  map: StringMap,
+  conditions: readonly Precondition[],
+): Operation[] {
+  if (conditions.length > 0 && isEmpty(map)) return [{ op: "test", path, value: null }];
+  return conditions.map(({ key, before }) => ({
+    op: "test",
+    path: pathOf(key),
+    value: before ?? null,
+  }));
+}
+
+function mapOperations(
+  { path, pathOf }: MapField,
+  map: StringMap,
+  changes: readonly Change[],
+): Operation[] {
   if (changes.length === 0) return [];
   // The API server omits an empty map, and nothing can be added under a path that is missing.
   if (isEmpty(map)) return [{ op: "add", path, value: applyToMap(map, changes) }];
   return changes.map(({ key, after }) =>
     after === undefined
-      ? { op: "remove", path: pointer(path, key) }
-      : { op: "add", path: pointer(path, key), value: after },
+      ? { op: "remove", path: pathOf(key) }
+      : { op: "add", path: pathOf(key), value: after },
   );
 }
 
@@ -147,8 +173,9 @@ function isEmpty(map: StringMap): boolean {
   return Object.keys(map).length === 0;
 }
 
-function pointer(path: string, key: string): string {
-  return `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+function mapField(path: string): MapField {
+  const pathOf = memoize((key) => `${path}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`);
+  return { path, pathOf };
 }
 
 /** For logs: `+label a=b`, `~label a=c (was b)`, `-taint k:NoSchedule`, `+taint k=v:NoSchedule`. */

@@ -14,15 +14,18 @@ export interface HintTag extends TagItem {
   misspelling?: string;
 }
 
+const PREFIXES = { label: `${AUTOSCALER_TEMPLATE}label/`, taint: `${AUTOSCALER_TEMPLATE}taint/` };
+
 export function hintTagKey(target: HintTarget, key: string): string {
-  return `${AUTOSCALER_TEMPLATE}${target}/${key}`;
+  return PREFIXES[target] + key;
 }
 
 /** Gives nothing where the tag is not a hint for `target`. */
 export function readHintTag(target: HintTarget, tag: string, text: string): HintTag | undefined {
   // cluster-autoscaler finds its prefix anywhere in a tag's key, and trims nothing.
-  const [, writtenKey] = tag.split(hintTagKey(target, ""));
-  if (writtenKey === undefined) return undefined;
+  const prefix = PREFIXES[target];
+  if (!tag.includes(prefix)) return undefined;
+  const [, writtenKey = ""] = tag.split(prefix);
   const key = writtenKey.trim();
   const item = target === "taint" ? parseTaintValue(key, text) : parseLabelValue(key, text);
   if (item.problem) return item;

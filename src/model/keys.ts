@@ -1,4 +1,5 @@
 /** What Kubernetes accepts as a key or value, and which keys are sensitive. */
+import { memoize } from "../base/memoize.ts";
 
 const NAME = /^[A-Za-z0-9](?:[-\w.]*[A-Za-z0-9])?$/;
 const DNS_LABEL = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?$/;
@@ -36,7 +37,7 @@ const WELL_KNOWN_KUBELET_LABELS = new Set([
 ]);
 
 /** Why `key` cannot be a label or taint key, if it cannot. */
-export function keyProblem(key: string): string | undefined {
+export const keyProblem = memoize((key): string | undefined => {
   const parts = key.split("/");
   if (parts.length > 2) return "a key holds at most one slash";
   const [name = "", prefix] = parts.reverse();
@@ -44,7 +45,7 @@ export function keyProblem(key: string): string | undefined {
     return "the part before the slash must be a lowercase DNS name";
   }
   return name === "" ? "the key's name is empty" : nameProblem("the key's name", name);
-}
+});
 
 /** Annotation keys follow the same rule, but ignore case. */
 export function annotationKeyProblem(key: string): string | undefined {
@@ -58,6 +59,7 @@ export function labelValueProblem(value: string): string | undefined {
 
 /** Cleans a value as aws-node-labeler does: a run of other characters becomes a dash, and the ends are trimmed. */
 export function cleanLabelValue(value: string): string {
+  if (NAME.test(value)) return value;
   const dashed = value.replace(/[^-\w.]+/g, "-");
   return /[A-Za-z0-9](?:.*[A-Za-z0-9])?/.exec(dashed)?.[0] ?? "";
 }
@@ -78,13 +80,12 @@ export function isUnder(key: string, domains: readonly string[]): boolean {
  * Whether NodeRestriction lets a kubelet set the label. It rejects a registration that has any other.
  * https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction
  */
-export function kubeletMaySetLabel(key: string): boolean {
-  return (
+export const kubeletMaySetLabel = memoize(
+  (key) =>
     !isUnder(key, ["kubernetes.io", "k8s.io"]) ||
     isUnder(key, ["kubelet.kubernetes.io", "node.kubernetes.io"]) ||
-    WELL_KNOWN_KUBELET_LABELS.has(key)
-  );
-}
+    WELL_KNOWN_KUBELET_LABELS.has(key),
+);
 
 /** Tags are less trusted than the config, so these keys need `from_tags.allow`. */
 export function isProtectedFromTags(key: string): boolean {

@@ -1,6 +1,6 @@
 import type { StringMap } from "../base/maps.ts";
 import { locateInstance, type InstanceRef, type NoInstance } from "./provider-id.ts";
-import { fieldsOf, NODE_INFO_SHAPE, pickFields, type Fields } from "./shapes.ts";
+import { NODE_INFO_SHAPE, pickFields, type Fields } from "./shapes.ts";
 import type { Taint } from "./taints.ts";
 
 /** The parts of the API's Node object that we read. */
@@ -40,15 +40,13 @@ export interface NodeView {
   notReadySince: number | undefined;
   /** When the node last became Ready; absent while it is not. */
   readySince?: number;
-  /** `status.nodeInfo` as JSON, which takes half the memory of the object. `infoOf` reads it. */
-  info?: string;
+  /** `status.nodeInfo` as it came. `infoOf` gives it in the form that rules see. */
+  info?: object;
 }
 
 /** Kubernetes refuses a node whose annotations, keys included, are larger than this in all. */
 export const MAX_ANNOTATION_BYTES = 256 * 1024;
 
-/** In a fixed order, so that equal facts give equal text whichever encoding they came in. */
-const INFO_FIELDS = Object.keys(fieldsOf(NODE_INFO_SHAPE) ?? {});
 const NONE: StringMap = {};
 const NO_TAINTS: readonly Taint[] = [];
 
@@ -72,18 +70,18 @@ export function viewNode({ metadata, spec, status }: KubeNode): NodeView {
         ? undefined
         : (parseTime(ready?.lastTransitionTime) ?? createdAt ?? 0),
     readySince: ready?.status === "True" ? parseTime(ready.lastTransitionTime) : undefined,
-    info: status?.nodeInfo && JSON.stringify(status.nodeInfo, INFO_FIELDS),
+    info: status?.nodeInfo,
   };
 }
 
-export function infoOf({ info = "{}" }: NodeView): Fields {
-  return pickFields(JSON.parse(info), NODE_INFO_SHAPE, "all");
+export function infoOf({ info = {} }: NodeView): Fields {
+  return pickFields(info, NODE_INFO_SHAPE, "all");
 }
 
 export function annotationBytes(annotations: StringMap): number {
   let bytes = 0;
-  for (const [key, value] of Object.entries(annotations))
-    bytes += Buffer.byteLength(key) + Buffer.byteLength(value);
+  for (const key in annotations)
+    bytes += Buffer.byteLength(key) + Buffer.byteLength(annotations[key] as string);
   return bytes;
 }
 

@@ -1,5 +1,6 @@
 /** The two ownership records: what we created, and therefore all that we may remove. */
 import { own } from "../base/maps.ts";
+import { memoize } from "../base/memoize.ts";
 import type { NodeView } from "./node.ts";
 import type { AttachedKind } from "./policy.ts";
 
@@ -51,7 +52,10 @@ export function isRecordKey(key: string): boolean {
 }
 
 export function parseNodeRecord(text: string | undefined): NodeRecord | Unreadable {
-  if (text === undefined) return EMPTY_RECORD;
+  return text === undefined ? EMPTY_RECORD : parseStored(text);
+}
+
+const parseStored = memoize((text): NodeRecord | Unreadable => {
   let stored: Record<string, unknown> | null;
   try {
     stored = JSON.parse(text);
@@ -67,7 +71,7 @@ export function parseNodeRecord(text: string | undefined): NodeRecord | Unreadab
     record[name] = name === "tagged" ? list.filter(isAttachedKind) : list;
   }
   return record as unknown as NodeRecord;
-}
+});
 
 /** A node's record, and whether it had to be taken as empty. */
 export function readNodeRecord(
@@ -82,14 +86,17 @@ export function readNodeRecord(
 
 /** Equal records give equal text. An empty record gives no text, so the annotation is removed. */
 export function formatNodeRecord(record: NodeRecord): string | undefined {
-  const lists = LISTS.filter((name) => record[name].length > 0).map((name) => [
-    name,
-    [...new Set(record[name])].sort(),
-  ]);
+  return formatLists(JSON.stringify(LISTS.map((name) => record[name])));
+}
+
+const formatLists = memoize((json) => {
+  const lists = (JSON.parse(json) as string[][]).flatMap((keys, index) =>
+    keys.length > 0 ? [[LISTS[index], [...new Set(keys)].sort()]] : [],
+  );
   return lists.length > 0
     ? JSON.stringify({ v: VERSION, ...Object.fromEntries(lists) })
     : undefined;
-}
+});
 
 /** `v1:Name,team`. A tag holds only 256 characters, which is too few to spend on JSON. */
 export function formatTagRecord(keys: Iterable<string>): string | undefined {

@@ -1,4 +1,5 @@
 /** How EC2 tags spell labels and taints. */
+import { memoize } from "../base/memoize.ts";
 import { parseEffect, type Effect } from "./taints.ts";
 
 export const AUTOSCALER_TEMPLATE = "k8s.io/cluster-autoscaler/node-template/";
@@ -12,10 +13,10 @@ export interface TagItem {
 }
 
 /** People's boot scripts spell these tags in the singular, in the plural and with a doubled slash. */
-export function listTagTarget(tagKey: string): "label" | "taint" | undefined {
+export const listTagTarget = memoize((tagKey) => {
   const noun = /^\s*aws\.eks\.node\/+(label|taint)s?\s*$/i.exec(tagKey)?.[1];
   return noun?.toLowerCase() as "label" | "taint" | undefined;
-}
+});
 
 /** `a=b,c=d`, as for the kubelet's `--node-labels`. */
 export function parseLabelList(list: string): TagItem[] {

@@ -10,7 +10,7 @@ export type ExplainedChange<Kind = Target> = Change<Kind> & { because?: string }
 
 /** Most nodes get the same changes as many others, and share one copy of each. */
 export class PlanCompactor {
-  /** By key, and then by the new value. */
+  /** By key, and then by the value that is set or removed. */
   readonly #changes = new Map<string, Map<string | undefined, ExplainedChange>>();
 
   compact({
@@ -24,7 +24,7 @@ export class PlanCompactor {
   }: BrakedPlan): CompactPlan {
     const shrink = <Kind extends Target>(change: Change<Kind>): ExplainedChange<Kind> => {
       const because = change.rule === DROPPED_RULE ? whyDropped(change, proposals) : "";
-      return this.#shared(because ? { ...change, because } : change);
+      return this.shared(because ? { ...change, because } : change);
     };
     return {
       changes: changes.map(shrink),
@@ -36,17 +36,19 @@ export class PlanCompactor {
     };
   }
 
-  #shared<Kind extends Target>(change: ExplainedChange<Kind>): ExplainedChange<Kind> {
+  shared<Kind extends Target>(change: ExplainedChange<Kind>): ExplainedChange<Kind> {
     let byValue = this.#changes.get(change.key);
     if (!byValue) this.#changes.set(change.key, (byValue = new Map()));
-    const known = byValue.get(change.after);
+    const value = change.after ?? change.before;
+    const known = byValue.get(value);
     const isSame =
       known?.target === change.target &&
       known.before === change.before &&
+      known.after === change.after &&
       known.rule === change.rule &&
       known.because === change.because;
     if (isSame) return known as ExplainedChange<Kind>;
-    byValue.set(change.after, change);
+    byValue.set(value, change);
     return change;
   }
 }

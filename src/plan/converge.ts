@@ -39,17 +39,14 @@ export function converge<Target extends NonNullable<Skip["target"]>>(
     changes.push({ target, key, before: current[key], rule: DROPPED_RULE });
     owned.delete(key);
   }
-  for (const [key, { winner, skips: ofRules }] of resolutions) {
-    skips.push(...ofRules);
+  resolutions.forEach(({ winner, skips: ofRules }, key) => {
+    if (ofRules.length > 0) skips.push(...ofRules);
     const before = own(current, key);
-    if (!winner || winner.value === before) continue;
+    if (!winner || winner.value === before) return;
     const why = input.veto?.(key, winner, owned);
-    if (why) {
-      skips.push({ target, key, rule: winner.rule, ...why });
-      continue;
-    }
+    if (why) return void skips.push({ target, key, rule: winner.rule, ...why });
     changes.push({ target, key, before, after: winner.value, rule: winner.rule });
     if (before === undefined) owned.add(key);
-  }
+  });
   return { changes, owned: [...owned], skips };
 }

@@ -12,6 +12,7 @@ import { applyBrake, disruptionsOf } from "./disruption.ts";
 import { isConfigLost } from "./gate.ts";
 import { planNode, type Plan } from "./node.ts";
 import { applyPinBrake, type BrakedPinPlan } from "./pin-brake.ts";
+import { labelsReadByPins } from "./pins-eligibility.ts";
 import { pinChanges, planPin, type ClaimZones } from "./pins.ts";
 
 export interface Surveyed {
@@ -97,10 +98,13 @@ export function planFleet(
   drifted?: ReadonlySet<string>,
 ): FleetPlan {
   const plans = planNodes(policy, fleet, now);
+  const read = labelsReadByPins(policy);
+  // A copy of every node with all of its new labels would take as much memory as the fleet.
+  const bearsOnPins = ({ target, key }: Change): boolean => target !== "label" || read.has(key);
   const byName = new Map(
     (policy.pins.length > 0 ? plans.nodes : []).map((plan) => [
       plan.node.name,
-      { plan, after: plan.after },
+      { plan, after: applyChanges(plan.node, plan.changes.filter(bearsOnPins)) },
     ]),
   );
   const pins = policy.pins.map((pin) => {

@@ -2,7 +2,6 @@
 import { own, type StringMap } from "../base/maps.ts";
 import type { Facts } from "../facts/facts.ts";
 import {
-  applyToMap,
   DROPPED_RULE,
   recordChange,
   splitTaintId,
@@ -143,12 +142,13 @@ function planRules(input: PlanInput, plan: Plan): NodeRecord {
     return { ...result, resolutions };
   };
 
-  const isPin = (key: string): boolean => policy.pins.some((pin) => pin.key === key);
+  const pinKeys = policy.pins.map(({ key }) => key);
+  const isPin = (key: string): boolean => pinKeys.includes(key);
   const labels = settle(
     "label",
     [...record.labels, ...record.pins].filter((key) => !isPin(key)),
   );
-  proposals.labelsResolved(applyToMap(node.labels, labels.changes), labels.resolutions);
+  proposals.labelsResolved(labels.changes, labels.resolutions);
   const annotations = settle(
     "annotation",
     record.annotations.filter((key) => !isRecordKey(key)),

@@ -1,7 +1,12 @@
 /** How one node stands with a pin: whether it holds it, may hold it, and could run its pod. */
 import { own } from "../base/maps.ts";
 import { isNodeOf, type Facts } from "../facts/facts.ts";
-import { CAPACITY_TYPE_LABEL, kubeletMaySetLabel, ZONE_LABELS } from "../model/keys.ts";
+import {
+  CAPACITY_TYPE_LABEL,
+  kubeletMaySetLabel,
+  PAUSED_LABEL,
+  ZONE_LABELS,
+} from "../model/keys.ts";
 import { isRemovalMark, isStartupTaint } from "../model/known-taints.ts";
 import { isGated, isManaged, isPaused, isUninitialized } from "../model/node-state.ts";
 import type { NodeView } from "../model/node.ts";
@@ -124,17 +129,30 @@ export function isLasting(policy: Policy, { key }: Taint): boolean {
 
 /** Whether the pin's choice depends on a node's facts, or on labels and taints that rules make of them. */
 export function readsFacts(policy: Policy, pin: Pin): boolean {
-  const isWritten = (key: string | undefined): boolean =>
-    key !== undefined &&
-    (key === CAPACITY_TYPE_LABEL ||
-      policy.labels.some((rule) => ruleMayWrite(rule, key)) ||
-      tagsCouldSet(policy, "label", key));
+  const isWritten = (key: string): boolean =>
+    key === CAPACITY_TYPE_LABEL ||
+    policy.labels.some((rule) => ruleMayWrite(rule, key)) ||
+    tagsCouldSet(policy, "label", key);
   return (
     verifiesZone(pin) ||
     policy.taints.length > 0 ||
     (tagsGiveTaints(policy) && !isProtected(pin)) ||
-    [...pin.selector.map(({ key }) => key), pin.spread, pin.per].some(isWritten)
+    labelsNamedBy(pin).some(isWritten)
   );
+}
+
+/** Every label that can bear on the choice of the policy's holders. */
+export function labelsReadByPins({ pins, nodeSelector }: Policy): Set<string> {
+  return new Set([
+    ...pins.flatMap((pin) => [pin.key, ...labelsNamedBy(pin)]),
+    ...nodeSelector.map(({ key }) => key),
+    ...ZONE_LABELS,
+    PAUSED_LABEL,
+  ]);
+}
+
+function labelsNamedBy({ selector, spread, per }: Pin): string[] {
+  return [...selector.map(({ key }) => key), spread, per].filter((key) => key !== undefined);
 }
 
 /** Whether the node's own plan can change how it stands with a pin. */

@@ -4,6 +4,7 @@ import { compareText } from "../base/compare-text.ts";
 import { own, type StringMap } from "../base/maps.ts";
 import { resourceFacts, type Facts } from "../facts/facts.ts";
 import { factsFrom } from "../facts/gather.ts";
+import { tagList } from "../facts/tags.ts";
 import { applyToMap } from "../model/changes.ts";
 import { INSTANCE_TYPE_LABEL, REGION_LABEL } from "../model/keys.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
@@ -114,7 +115,7 @@ function nodeOf(policy: Policy, { node, expect }: RuleTest, instance: Instance):
 function factsOf(policy: Policy, { items, tags }: RuleTest, instance: Instance): Facts {
   const attached = policy.needs.attached.map((kind) => [
     kind,
-    [resourceFacts(policy, kind, tags[kind])],
+    [resourceFacts(policy, kind, tagList(tags[kind]))],
   ]);
   return { ...factsFrom(policy, instance, items), attached: Object.fromEntries(attached) };
 }

@@ -83,11 +83,12 @@ export function proposalsFromTags(
       );
     } else proposals.push(proposal);
   };
-  const entries = Object.entries(tags);
+  const tagKeys = Object.keys(tags);
 
-  for (const [tag, list] of policy.fromTags.lists ? entries : []) {
+  for (const tag of policy.fromTags.lists ? tagKeys : []) {
     const target = listTagTarget(tag);
     if (!target) continue;
+    const list = tags[tag] as string;
     for (const item of target === "label" ? parseLabelList(list) : parseTaintList(list)) {
       propose(target, tag, item);
     }
@@ -95,7 +96,8 @@ export function proposalsFromTags(
   for (const prefix of policy.fromTags.prefixes) {
     const { target } = prefix;
     const hintTarget = hintTargetOf(prefix);
-    for (const [tag, value] of entries) {
+    for (const tag of tagKeys) {
+      const value = tags[tag] as string;
       const hint = hintTarget && readHintTag(hintTarget, tag, value);
       if (hint) {
         // `hints` asks for this tag, which only foretells the built-in label.

@@ -1,7 +1,7 @@
 /** Every rule's proposal for one node, in order of precedence, checked against what may be written. */
-import { own, without, type StringMap } from "../base/maps.ts";
+import { own, pick, without, type StringMap } from "../base/maps.ts";
 import { isNodeOf, type Facts } from "../facts/facts.ts";
-import { splitTaintId, taintValues } from "../model/changes.ts";
+import { applyToMap, splitTaintId, taintValues, type Change } from "../model/changes.ts";
 import { isRepeat, isUndo, readHistory } from "../model/history.ts";
 import { cleanLabelValue, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
 import { isInService, labelsToCome, type NodeMoment } from "../model/node-state.ts";
@@ -18,7 +18,13 @@ import {
   type Warning,
   type Why,
 } from "../model/outcome.ts";
-import { ruleMayWrite, type NodeTarget, type Rule } from "../model/policy.ts";
+import {
+  includesKey,
+  ruleMayWrite,
+  type Keys,
+  type NodeTarget,
+  type Rule,
+} from "../model/policy.ts";
 import { isRecordKey, type NodeRecord } from "../model/record.ts";
 import { capacityTypeRule, eniConfigRules } from "./built-ins.ts";
 import { proposalsFromTags, readsFromTags, tagsCouldSet } from "./from-tags.ts";
@@ -69,10 +75,8 @@ export class Proposals {
     const { reads } = policy.needs;
     const seen = {
       name: node.name,
-      labels: reads.labels ? this.#unwritten("label", policy.labels, record.labels) : {},
-      annotations: reads.annotations
-        ? this.#unwritten("annotation", policy.annotations, record.annotations)
-        : {},
+      labels: this.#unwritten("label", policy.labels, record.labels),
+      annotations: this.#unwritten("annotation", policy.annotations, record.annotations),
       info: reads.nodeInfo ? infoOf(node) : {},
     };
     const tagsDecide = readsFromTags(policy.fromTags);
@@ -103,23 +107,28 @@ export class Proposals {
       ...this.#fromTags
         .filter((proposal) => proposal.target === target)
         .map((proposal) => this.#tagProposal(proposal)),
-      ...entries[target].flatMap((rule) =>
-        rule.suffix
-          ? suffixProposals(target, rule, rule.suffix, this.#context, this.#owned(target))
-          : this.#propose(target, rule),
-      ),
     ];
+    for (const rule of entries[target]) {
+      if (rule.suffix)
+        proposals.push(
+          ...suffixProposals(target, rule, rule.suffix, this.#context, this.#owned(target)),
+        );
+      else proposals.push(this.#propose(target, rule));
+    }
     return target === "annotation"
       ? proposals
       : proposals.map((proposal) => this.#writable(proposal));
   }
 
-  labelsResolved(labels: StringMap, resolutions: ReadonlyMap<string, Resolution>): void {
+  labelsResolved(changes: readonly Change[], resolutions: ReadonlyMap<string, Resolution>): void {
     const { scope, pendingLabels, policy } = this.#context;
-    if (!policy.needs.reads.labels) return;
-    const undecided = [...resolutions].flatMap(([key, resolution]) =>
-      resolution.undecided ? [key] : [],
+    const read = policy.needs.reads.labels;
+    if (!read) return;
+    const labels = applyToMap(
+      onlyRead(this.#current.label, read),
+      changes.filter(({ key }) => includesKey(read, key)),
     );
+    const undecided = [...resolutions.keys()].filter((key) => resolutions.get(key)?.undecided);
     const stillPending = (keys: ReadonlySet<string>): Set<string> =>
       new Set([...undecided, ...[...keys].filter((key) => !resolutions.get(key)?.winner)]);
     this.#context = {
@@ -224,12 +233,14 @@ export class Proposals {
     entries: readonly Rule[],
     recorded: readonly string[],
   ): StringMap {
+    const read = this.#input.policy.needs.reads[`${target}s`];
+    if (!read) return {};
     const fromTags = this.#fromTags.filter(
       (proposal) => proposal.target === target && proposal.outcome.kind === "value",
     );
     const written = new Set([...this.#builtIns(target), ...fromTags].map(({ key }) => key));
     return without(
-      this.#current[target],
+      onlyRead(this.#current[target], read),
       (key) =>
         written.has(key) ||
         entries.some((rule) => ruleMayWrite(rule, key)) ||
@@ -242,4 +253,9 @@ export class Proposals {
     const { policy, record } = this.#input;
     return policy.pins.some((pin) => pin.key === key) || record.pins.includes(key);
   }
+}
+
+/** Rules mostly name a few keys, and then the rest of a large map need not be copied. */
+function onlyRead(map: StringMap, read: Keys): StringMap {
+  return read === "all" ? map : pick(map, read);
 }

@@ -35,9 +35,12 @@ export function whyTagsUnknown(policy: Policy, facts: Facts): Why | undefined {
 export function visibleTags(policy: Policy, facts: Facts): TagSet | undefined {
   if (!facts.instance || whyTagsUnknown(policy, facts)) return undefined;
   const group = policy.needs.reads[autoScalingGroup.name] && groupTagsOf(facts);
-  const launchCopies = without(facts.instance.tags, (key) => Object.hasOwn(group ?? {}, key));
+  const { tags: ofInstance } = facts.instance;
+  const tags = group
+    ? { ...without(ofInstance, (key) => Object.hasOwn(group, key)), ...group }
+    : ofInstance;
   return {
-    tags: without({ ...launchCopies, ...group }, (key) => isHiddenTag(policy, key)),
+    tags: without(tags, (key) => isHiddenTag(policy, key)),
     describe(key: string): string {
       if (!group) return `tag ${key}`;
       return own(group, key) === undefined
@@ -87,7 +90,7 @@ export function whyUnknown(reads: Reads, context: RuleContext): Why | undefined 
   if (reads.tags && unknownTags) return unknownTags;
   const { labels, annotations } = reads;
   if (pendingLabels === "all") return (labels ?? annotations) && unknownTags;
-  if (!labels) return undefined;
+  if (!labels || pendingLabels.size === 0) return undefined;
   const pending = [...pendingLabels].find((key) => labels === "all" || covers(key, labels));
   return pending === undefined
     ? undefined

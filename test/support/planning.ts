@@ -93,11 +93,12 @@ export function lookupsOf({
     ...items,
   };
   return {
-    async get({ name }) {
+    async get({ name }, _key, _subject, trim) {
       if (failing.includes(name)) throw new Error(`${name} is down`);
       if (denied.includes(name) || (spotDenied && name === "spot"))
         throw new AwsFailure(name, { name: "UnauthorizedOperation" });
-      return all[name] as never;
+      const item = all[name] as never;
+      return item && trim(item);
     },
   };
 }

@@ -8,19 +8,30 @@ import type { KubeClient } from "../../kube/client.ts";
 import { isGated } from "../../model/node-state.ts";
 import type { Policy } from "../../model/policy.ts";
 import { nextCleanupStep, otherRecords, planCleanup, type Removal } from "../../plan/cleanup.ts";
+import { PlanCompactor } from "../../plan/compact.ts";
 import type { GlobalOptions, OutputOptions } from "../definitions/options.ts";
 import { loadPolicy } from "../inputs/config.ts";
 import { confirm } from "../inputs/confirm.ts";
 import { openLiveCluster } from "../inputs/live-cluster.ts";
-import { failIfIncomplete, survey } from "../inputs/survey.ts";
+import { failIfIncomplete, survey, type Sources } from "../inputs/survey.ts";
 import { editsAsJson, hasEdits, renderDiff, summarize } from "../output/diff.ts";
-import { count, printJson, printLines, printNotice, section, someOf } from "../output/terminal.ts";
+import { count, printLines, printNotice, section, someOf, streamJson } from "../output/terminal.ts";
 
 const SHOWN = 10;
 
 interface CleanupOptions extends GlobalOptions, OutputOptions {
   yes?: boolean;
   dryRun?: boolean;
+}
+
+/** What outlasts the preview. The removal reads the nodes afresh, so they are not kept twice. */
+interface Shown {
+  /** Of the nodes that have something to remove. */
+  uids: ReadonlySet<string | undefined>;
+  /** The names of those whose facts could not be read. */
+  unread: ReadonlySet<string>;
+  errors: string[];
+  obstacles: string[];
 }
 
 export async function cleanup(options: CleanupOptions): Promise<void> {
@@ -34,25 +45,10 @@ export async function cleanup(options: CleanupOptions): Promise<void> {
     needs: { ...loaded.needs, reads: {} },
   };
   const [cluster, aws] = [await openLiveCluster(options), new Aws()];
-  const { nodes, errors } = await survey(
-    policy,
-    { cluster, lookups: withRetries(aws) },
-    () => true,
-  );
-  const removals = nodes.map(({ node, facts }) => planCleanup(policy, node, facts));
-  const wanted = removals.filter(hasEdits);
-
-  if (options.output === "json") printJson({ nodes: wanted.map(editsAsJson) });
-  else
-    printLines(
-      wanted.length > 0
-        ? [...section("To remove", renderDiff(wanted)), summarize(removals)]
-        : ["Nothing to remove."],
-    );
-  noteWhatStays(policy, removals);
+  const shown = await showRemovals(policy, { cluster, lookups: withRetries(aws) }, options);
 
   if (
-    wanted.length > 0 &&
+    shown.uids.size > 0 &&
     (options.dryRun ||
       !(
         options.yes ||
@@ -63,15 +59,43 @@ export async function cleanup(options: CleanupOptions): Promise<void> {
       options.dryRun ? "Nothing was removed." : "Nothing was removed. Pass --yes to remove it.",
     );
     process.exitCode = 1;
-  } else if (wanted.length > 0) {
-    await removeAll(policy, cluster.client, aws, wanted);
+  } else if (shown.uids.size > 0) {
+    await removeAll(policy, cluster.client, aws, shown);
     printNotice("Removed.");
   }
-  failIfIncomplete(errors);
-  const obstacles = removals.flatMap(({ node, obstacles: all }) =>
-    all.map((obstacle) => `${node.name}: ${obstacle}`),
-  );
-  if (obstacles.length > 0) throw listError("keys of ours may remain", obstacles);
+  failIfIncomplete(shown.errors);
+  if (shown.obstacles.length > 0) throw listError("keys of ours may remain", shown.obstacles);
+}
+
+async function showRemovals(
+  policy: Policy,
+  sources: Sources,
+  { output }: OutputOptions,
+): Promise<Shown> {
+  const { nodes, errors } = await survey(policy, sources, () => true);
+  const compactor = new PlanCompactor();
+  const removals = nodes.map(({ node, facts }) => {
+    const removal = planCleanup(policy, node, facts);
+    return { ...removal, changes: removal.changes.map((change) => compactor.shared(change)) };
+  });
+  const wanted = removals.filter(hasEdits);
+
+  if (output === "json") await streamJson({ nodes: wanted.map(editsAsJson) });
+  else
+    printLines(
+      wanted.length > 0
+        ? [...section("To remove", renderDiff(wanted)), summarize(removals)]
+        : ["Nothing to remove."],
+    );
+  noteWhatStays(policy, removals);
+  return {
+    uids: new Set(wanted.map(({ node }) => node.uid)),
+    unread: new Set(wanted.filter(({ isUnread }) => isUnread).map(({ node }) => node.name)),
+    errors,
+    obstacles: removals.flatMap(({ node, obstacles }) =>
+      obstacles.map((obstacle) => `${node.name}: ${obstacle}`),
+    ),
+  };
 }
 
 function noteWhatStays(policy: Policy, removals: readonly Removal[]): void {
@@ -98,9 +122,8 @@ async function removeAll(
   policy: Policy,
   kube: KubeClient,
   aws: Aws,
-  shown: readonly Removal[],
+  { uids, unread }: Shown,
 ): Promise<void> {
-  const uids = new Set<string | undefined>(shown.map(({ node }) => node.uid));
   const log = silentLogger();
   const context = { policy, kube, aws, log, clock: systemClock, retries: retryBriefly };
   const controller = new Controller(
@@ -112,9 +135,8 @@ async function removeAll(
   );
   const undone = await controller.runOnce(new AbortController().signal);
   // A reading that failed before the removals were shown has been reported with them.
-  const known = new Set(shown.filter(({ isUnread }) => isUnread).map(({ node }) => node.name));
   const failures = undone
-    .filter(({ what, subject }) => what !== UNREAD || !known.has(subject))
+    .filter(({ what, subject }) => what !== UNREAD || !unread.has(subject))
     .map(({ subject, error }) => `${subject}: ${messageOf(error)}`);
   if (failures.length > 0)
     throw listError(`${count(failures.length, "removal")} failed; run cleanup again`, failures);

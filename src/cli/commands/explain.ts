@@ -14,13 +14,13 @@ import {
   type NodePlans,
   type Surveyed,
 } from "../../plan/fleet.ts";
-import { whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
+import { pinsNeedFacts, whyIneligible, type ClaimZones, type PinPlan } from "../../plan/pins.ts";
 import { offeredPaths } from "../../rules/offered.ts";
 import type { OutputOptions } from "../definitions/options.ts";
 import type { Cluster } from "../inputs/cluster.ts";
 import { findConfig } from "../inputs/config.ts";
 import { readDriftedNodes } from "../inputs/drifted-nodes.ts";
-import { findNode } from "../inputs/find-node.ts";
+import { findNode, nameOrId } from "../inputs/find-node.ts";
 import {
   errorsIn,
   failIfIncomplete,
@@ -42,8 +42,14 @@ type Holding = Pick<PinPlan, "pin" | "holders" | "skips">;
 
 export async function explain(typed: string, options: ExplainOptions): Promise<void> {
   const { policy } = await findConfig(options, true);
-  const sources = await openSources(options, { isForOneNode: true });
-  const node = await findNode(sources, typed);
+  const name = nameOrId(typed);
+  const sources = await openSources(options, {
+    searchFor: [name, ...policy.pins.map(({ key }) => key)],
+  });
+  // The API server goes through the whole fleet to find holders, so that starts first.
+  const finding = Promise.all(policy.pins.map((pin) => holdingOf(pin, sources.cluster)));
+  finding.catch(() => {});
+  const node = await findNode(sources, name);
   const now = Date.now();
 
   // These have a reading of their own, so that a right which the config does not need cannot spoil the plan.
@@ -53,7 +59,7 @@ export async function explain(typed: string, options: ExplainOptions): Promise<v
     readFacts(policy, sources.lookups, node),
     listsFacts ? readFacts(everything, sources.lookups, node) : undefined,
     readClaims(policy, sources.cluster),
-    Promise.all(policy.pins.map((pin) => holdingOf(pin, sources.cluster))),
+    finding,
   ]);
   const { nodes, holds, pins } = await planAround(
     policy,
@@ -96,8 +102,9 @@ async function planAround(
     const isInOrder = holders.length > 0 && holders.every(isEligible);
     return !isInOrder && (isEligible(after) || Object.hasOwn(node.labels, pin.key));
   };
+  const isCounted = disruptions.some((disruption) => !isUnlimited(policy, disruption, now));
   const dependsOnFleet =
-    disruptions.some((disruption) => !isUnlimited(policy, disruption, now)) ||
+    isCounted ||
     // Only other nodes' records show whether an empty config was lost, which holds the gate.
     (policy.isEmpty && isGated(policy, node)) ||
     holdings.some(mayMoveHere);
@@ -107,7 +114,8 @@ async function planAround(
   const { nodes } = await survey(
     policy,
     sources,
-    (each) => isOther(each) && isManaged(policy, each),
+    (each) =>
+      isOther(each) && isManaged(policy, each) && (isCounted || pinsNeedFacts(policy, each)),
   );
   const fleet = [subject, ...nodes.filter((each) => isOther(each.node))];
   const drifted = await readDriftedNodes(policy, sources.cluster, fleet);

@@ -13,9 +13,8 @@ export async function init(options: SourceOptions): Promise<void> {
   const nodes: KubeNode[] = [];
   async function* pages(): AsyncGenerator<KubeNode[]> {
     for await (const page of cluster.pages()) {
-      yield page;
-      // By now `survey` has shrunk the page's labels, so this keeps no second copy of them.
       nodes.push(...page.map(trimNode));
+      yield page;
     }
   }
   const fleet = await survey(policy, { ...sources, cluster: { ...cluster, pages } }, () => true);

@@ -36,15 +36,15 @@ export async function searchAwsSnapshot(paths: readonly string[]): Promise<Looku
   let first: { id: string; lookups: Promise<Lookups> } | undefined;
   let all: Promise<Lookups> | undefined;
   return {
-    async get(source, key, subject) {
+    async get(source, key, subject, trim) {
       first ??= { id: subject.id, lookups: readAwsSnapshot(paths, subject.id) };
       const found = first.id === subject.id ? await first.lookups : undefined;
       const inAll = async (): Promise<Lookups> => (all ??= readAwsSnapshot(paths));
-      if (!found) return (await inAll()).get(source, key, subject);
+      if (!found) return (await inAll()).get(source, key, subject, trim);
       // A volume that is described without its attachment does not mention the instance.
-      return found.get(source, key, subject).catch(async (error: unknown) => {
+      return found.get(source, key, subject, trim).catch(async (error: unknown) => {
         if (!(source.name in ATTACHED_SOURCES)) throw error;
-        return (await inAll()).get(source, key, subject);
+        return (await inAll()).get(source, key, subject, trim);
       });
     },
   };
@@ -76,7 +76,10 @@ export async function readAwsSnapshot(paths: readonly string[], onlyOf?: string)
     if (!isRecognized) throw notOutputOf(path, COMMAND, "it has no Reservations");
   }
   return {
-    get: async (source, key) => lookUp(source, key, given.get(source)),
+    async get(source, key, _, trim) {
+      const found = lookUp(source, key, given.get(source));
+      return found && trim(found);
+    },
     all(source) {
       const items = given.get(source);
       return [...(items?.texts.keys() ?? [])].map((key) => lookUp(source, key, items));

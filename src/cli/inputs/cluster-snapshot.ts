@@ -43,23 +43,26 @@ export function openClusterSnapshot(path: string, wanted: Wanted): Cluster {
       `${path} lists no ${plural}; save \`kubectl get nodes,pods,daemonsets -A -o json\``,
     );
   };
-  const nodesMentioning = async function* (word: string | undefined): AsyncGenerator<KubeNode> {
-    if (word !== undefined && wanted.isForOneNode && !reading && (await isRegularFile(path)))
-      yield* searchFor(path, word);
-    else yield* (await contents()).nodes.values();
+  let searching: Promise<KubeNode[]> | undefined;
+  const nodesMentioning = async (word: string | undefined): Promise<Iterable<KubeNode>> => {
+    const words = wanted.searchFor ?? [];
+    if (word !== undefined && words.includes(word) && !reading && (await isRegularFile(path)))
+      return (searching ??= search(path, words));
+    return (await contents()).nodes.values();
   };
   return {
-    async *pages({ withLabel, pageSize = PAGE_SIZE } = {}) {
+    async *pages({ withLabel } = {}) {
       const page: KubeNode[] = [];
-      for await (const node of nodesMentioning(withLabel)) {
+      for (const node of await nodesMentioning(withLabel)) {
         if (withLabel === undefined || Object.hasOwn(node.metadata.labels ?? {}, withLabel))
           page.push(node);
-        if (page.length === pageSize) yield page.splice(0);
+        if (page.length === PAGE_SIZE) yield page.splice(0);
       }
       yield page;
     },
+    async *regions() {},
     async node(name) {
-      for await (const node of nodesMentioning(name))
+      for (const node of await nodesMentioning(name))
         if (node.metadata.name === name || node.spec?.providerID?.endsWith(`/${name}`)) return node;
       return undefined;
     },
@@ -121,10 +124,14 @@ async function readContents(path: string, wanted: Wanted): Promise<Contents> {
   return contents;
 }
 
-/** Parses only the objects that mention `word`. */
-async function* searchFor(path: string, word: string): AsyncGenerator<KubeNode> {
-  for await (const item of objectsIn(path))
-    if (item.mentions(word) && item.check(kindSchema).kind === "Node") yield item.check(nodeSchema);
+/** Parses only the objects that mention one of the `words`. */
+async function search(path: string, words: readonly string[]): Promise<KubeNode[]> {
+  const [nodes, shrink] = [[] as KubeNode[], nodeShrinker()];
+  for await (const item of objectsIn(path)) {
+    if (words.some((word) => item.mentions(word)) && item.check(kindSchema).kind === "Node")
+      nodes.push(shrink(item.check(nodeSchema)));
+  }
+  return nodes;
 }
 
 async function* objectsIn(path: string): AsyncGenerator<SnapshotItem> {

@@ -13,7 +13,9 @@ export interface NodeOptions extends GlobalOptions {
 export class Unavailable extends Error {}
 
 export interface Cluster {
-  pages(options?: { withLabel?: string; pageSize?: number }): AsyncGenerator<KubeNode[], void>;
+  pages(options?: { withLabel?: string }): AsyncGenerator<KubeNode[], void>;
+  /** The regions that the nodes' labels name. A file gives none, since it answers to an instance's id. */
+  regions(): AsyncGenerator<string | undefined>;
   /** A file also answers to an instance's id. */
   node(name: string): Promise<KubeNode | undefined>;
   claimZones(claim: string): Promise<ClaimZones>;
@@ -27,8 +29,8 @@ export interface Cluster {
 /** Standard input can be read only once, so a command says beforehand what a file must give it. */
 export interface Wanted {
   pods?: boolean;
-  /** Files are searched, and read in full only if that turns out to be needed. */
-  isForOneNode?: boolean;
+  /** Files are searched for these names, ids and labels, and read in full only if that is not enough. */
+  searchFor?: readonly string[];
 }
 
 /** Pages of nodes, from `--nodes FILE` or else the live cluster. */

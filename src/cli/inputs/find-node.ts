@@ -6,14 +6,20 @@ import type { Sources } from "./survey.ts";
 // A providerID ends in the id, so it can be pasted too.
 const INSTANCE_ID = /(?:^|\/)(i-[0-9a-f]+)$/;
 
-export async function findNode(sources: Sources, typed: string): Promise<NodeView> {
+/** The node's name or the instance's id in what someone typed. */
+export function nameOrId(typed: string): string {
   // `kubectl get nodes -o name` prints a prefix.
   const name = typed
     .trim()
     .toLowerCase()
     .replace(/^nodes?\//, "");
+  return INSTANCE_ID.exec(name)?.[1] ?? name;
+}
+
+/** `name` is what `nameOrId` gives. */
+export async function findNode(sources: Sources, name: string): Promise<NodeView> {
   const id = INSTANCE_ID.exec(name)?.[1];
-  const named = name === "" ? undefined : await sources.cluster.node(id ?? name);
+  const named = name === "" ? undefined : await sources.cluster.node(name);
   const node = named
     ? viewNode(named)
     : id && ((await askEc2(sources, id)) ?? (await search(sources, id)));
@@ -23,20 +29,17 @@ export async function findNode(sources: Sources, typed: string): Promise<NodeVie
 
 /** The API cannot select nodes by providerID, but most are named after the instance's host name. */
 async function askEc2({ cluster, lookups }: Sources, id: string): Promise<NodeView | undefined> {
-  const [sample] = (await cluster.pages({ pageSize: 1 }).next()).value ?? [];
-  const other = sample && viewNode(sample).instance;
-  const subject = {
-    id,
-    zone: "",
-    region: typeof other === "object" ? other.region : undefined,
-    urgent: true,
-  };
-  // This is only a shortcut. If AWS fails, the search still finds the node, and its facts say why.
-  const described = await lookups.get(instanceSource, id, subject).catch(() => undefined);
-  const found = described?.PrivateDnsName
-    ? await cluster.node(described.PrivateDnsName)
-    : undefined;
-  return found && [viewNode(found)].find((node) => runsOn(node, id));
+  for await (const region of cluster.regions()) {
+    const subject = { id, zone: "", region, urgent: true };
+    // This is only a shortcut. If AWS fails, the search still finds the node, and its facts say why.
+    const hostName = await lookups
+      .get(instanceSource, id, subject, ({ PrivateDnsName }) => PrivateDnsName ?? "")
+      .catch(() => "");
+    if (hostName === undefined) continue;
+    const found = hostName ? await cluster.node(hostName) : undefined;
+    return found && [viewNode(found)].find((node) => runsOn(node, id));
+  }
+  return undefined;
 }
 
 async function search({ cluster }: Sources, id: string): Promise<NodeView | undefined> {

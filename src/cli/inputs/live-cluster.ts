@@ -1,11 +1,13 @@
 import { retry } from "../../base/retry.ts";
 import { hasCode, KubeClient } from "../../kube/client.ts";
-import { list, type ListOptions, type Resource } from "../../kube/list-watch.ts";
+import { first, list, type ListOptions, type Resource } from "../../kube/list-watch.ts";
+import { NODE_WITH_CAPACITY } from "../../kube/node-protobuf.ts";
 import { getNode, NODES } from "../../kube/nodes.ts";
 import { POD } from "../../kube/pod-protobuf.ts";
 import { readClaimZones } from "../../kube/volume-claims.ts";
+import { REGION_LABEL } from "../../model/keys.ts";
 import { NODE_CLAIMS, type KubeNodeClaim } from "../../model/node-claim.ts";
-import type { KubeNode } from "../../model/node.ts";
+import { viewNode, type KubeNode } from "../../model/node.ts";
 import { PodViewer, type KubeDaemonSet, type KubePod } from "../../model/pod.ts";
 import type { GlobalOptions } from "../definitions/options.ts";
 import { Unavailable, type Cluster } from "./cluster.ts";
@@ -13,6 +15,9 @@ import { Unavailable, type Cluster } from "./cluster.ts";
 // Larger pages cost the API server less CPU in all, and cost us more memory.
 const PODS: Resource = { plural: "pods", path: "/api/v1/pods", protobuf: POD, pageSize: 1000 };
 const DAEMON_SETS: Resource = { plural: "daemonsets", path: "/apis/apps/v1/daemonsets" };
+
+/** A kubelet can invent regions, and each costs two calls. */
+const MAX_REGIONS = 4;
 
 const clients = new WeakMap<GlobalOptions, Promise<KubeClient>>();
 
@@ -29,8 +34,13 @@ export async function openLiveCluster(
   const client = await connect(options);
   return {
     client,
-    pages: ({ withLabel, pageSize = NODES.pageSize } = {}) =>
-      listPages<KubeNode>(client, { ...NODES, pageSize }, { labelSelector: withLabel }),
+    pages: ({ withLabel } = {}) =>
+      listPages<KubeNode>(
+        client,
+        { ...NODES, protobuf: NODE_WITH_CAPACITY },
+        { labelSelector: withLabel },
+      ),
+    regions: () => regionsOf(client),
     node: (name) => retry(() => getNode(client, name)),
     async *nodeClaims() {
       try {
@@ -51,6 +61,20 @@ export async function openLiveCluster(
       return all;
     },
   };
+}
+
+/** Asks for one node at a time, each from a region not yet seen, so that the fleet is never listed. */
+async function* regionsOf(client: KubeClient): AsyncGenerator<string | undefined> {
+  const seen: string[] = [];
+  while (seen.length < MAX_REGIONS) {
+    const labelSelector =
+      seen.length > 0 ? `${REGION_LABEL},${REGION_LABEL} notin (${seen.join()})` : undefined;
+    const node = await first<KubeNode>(client, NODES, labelSelector);
+    if (!node) return;
+    const { instance, labels } = viewNode(node);
+    if (typeof instance === "object") yield instance.region;
+    seen.push(labels[REGION_LABEL] ?? "");
+  }
 }
 
 async function* listIfAllowed<Item>(

@@ -117,8 +117,10 @@ function readVariants(
         [instanceSource, instance],
         [autoScalingGroup, description],
       ]);
-      const get: Lookups["get"] = async (source, key, subject) =>
-        (madeUp.get(source) as never) ?? lookups.get(source, key, subject);
+      const get: Lookups["get"] = async (source, key, subject, trim) =>
+        madeUp.has(source)
+          ? trim(madeUp.get(source) as never)
+          : lookups.get(source, key, subject, trim);
       const name = instance.InstanceId ?? "";
       const subject = { id: name, zone: "", region, urgent: false };
       const facts = await gatherFacts({ policy, lookups: { get }, subject, attached: [] });

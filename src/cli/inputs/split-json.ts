@@ -1,6 +1,8 @@
 /** Cuts a stream of JSON into the elements of its top-level lists, without parsing them. */
 import type { Piece, Splitter } from "./snapshot-file.ts";
 
+const NEWLINE = 0x0a;
+const FOUR_SPACES = 0x20202020;
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const OPEN_LIST = 0x5b;
@@ -30,6 +32,7 @@ export class JsonSplitter implements Splitter {
 
   push(chunk: Buffer): Piece[] {
     const pieces: Piece[] = [];
+    const words = new DataView(chunk.buffer, chunk.byteOffset, chunk.length);
     let start = 0;
     const cut = (end: number): Buffer => {
       const tail = chunk.subarray(start, end);
@@ -38,9 +41,9 @@ export class JsonSplitter implements Splitter {
       return bytes;
     };
     for (
-      let at = this.#nextBracket(chunk, this.#skip);
+      let at = this.#nextBracket(chunk, words, this.#skip);
       at >= 0;
-      at = this.#nextBracket(chunk, at + 1)
+      at = this.#nextBracket(chunk, words, at + 1)
     ) {
       const byte = chunk[at];
       if (byte === OPEN_LIST || byte === OPEN_MAP) {
@@ -78,7 +81,7 @@ export class JsonSplitter implements Splitter {
   }
 
   /** The position of the next bracket or brace outside a string, or -1. This is the hot loop. */
-  #nextBracket(chunk: Buffer, from: number): number {
+  #nextBracket(chunk: Buffer, words: DataView, from: number): number {
     const { length } = chunk;
     let inString = this.#inString;
     let at = from;
@@ -91,7 +94,10 @@ export class JsonSplitter implements Splitter {
       } else {
         const byte = chunk[at] as number;
         if (byte === QUOTE) inString = true;
-        else if (
+        else if (byte === NEWLINE) {
+          // Most of what kubectl and the AWS CLI print is indentation.
+          while (at + 4 < length && words.getInt32(at + 1, true) === FOUR_SPACES) at += 4;
+        } else if (
           byte >= OPEN_LIST &&
           (byte === OPEN_MAP || byte === CLOSE_MAP || byte === OPEN_LIST || byte === CLOSE_LIST)
         )

@@ -1,4 +1,5 @@
 /** Reads nodes and their facts once, live or offline, for the commands that plan. */
+import { pause } from "../../base/clock.ts";
 import { compareText } from "../../base/compare-text.ts";
 import { messageOf } from "../../base/errors.ts";
 import { deniedSources, type Lookups } from "../../facts/gather.ts";
@@ -11,7 +12,6 @@ import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress, someOf } from "../output/terminal.ts";
 import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
-import { nodeShrinker } from "./shrink-node.ts";
 
 export interface SourceOptions extends NodeOptions {
   instances?: string[];
@@ -37,7 +37,7 @@ export async function openSources(options: SourceOptions, wanted?: Wanted): Prom
   const cluster = await openCluster(options, wanted);
   if (options.instances) {
     const { readAwsSnapshot, searchAwsSnapshot } = await import("./aws-snapshot.ts");
-    const open = wanted?.isForOneNode ? searchAwsSnapshot : readAwsSnapshot;
+    const open = wanted?.searchFor ? searchAwsSnapshot : readAwsSnapshot;
     return { cluster, lookups: await open(options.instances), isOffline: true };
   }
   const { Aws, withRetries } = await import("../../aws/lookups.ts");
@@ -52,7 +52,6 @@ export async function survey(
 ): Promise<Survey> {
   const nodes: Surveyed[] = [];
   const readings: Promise<void>[] = [];
-  const shrink = nodeShrinker();
   let done = 0;
   const read = async (entry: Surveyed): Promise<void> => {
     entry.facts = await readFacts(policy, sources.lookups, entry.node);
@@ -61,13 +60,14 @@ export async function survey(
   try {
     for await (const page of sources.cluster.pages()) {
       for (const raw of page) {
-        const entry = { node: viewNode(shrink(raw)), facts: {} };
+        const entry = { node: viewNode(raw), facts: {} };
         nodes.push(entry);
         if (wanted(entry.node)) readings.push(read(entry));
       }
       showProgress(`Listing nodes: ${nodes.length}`);
       // Files answer at once, and their answers would pile up behind the listing.
-      if (sources.isOffline) await Promise.all(readings.splice(0));
+      // The pause lets Node.js clean up after them.
+      if (sources.isOffline) await Promise.all(readings.splice(0)).then(() => pause(0));
     }
     await Promise.all(readings);
   } finally {

@@ -1,5 +1,4 @@
 import type { NetworkInterface } from "@aws-sdk/client-ec2";
-import { tagMap } from "../tags.ts";
 import { byFilter, MAX_FILTER_VALUES, type AttachedSource } from "./source.ts";
 
 export const networkInterfaces: AttachedSource<NetworkInterface> = {
@@ -15,6 +14,6 @@ export const networkInterfaces: AttachedSource<NetworkInterface> = {
   list: "NetworkInterfaces",
   marker: "NetworkInterfaceId",
   keyOf: ({ NetworkInterfaceId }) => NetworkInterfaceId,
-  tagsOf: ({ TagSet }) => tagMap(TagSet),
+  tagListOf: ({ TagSet }) => TagSet,
   failsBy: "zone",
 };

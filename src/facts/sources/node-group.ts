@@ -1,5 +1,5 @@
 import type { Nodegroup } from "@aws-sdk/client-eks";
-import { clusterOf, tagMap, tagValue } from "../tags.ts";
+import { clusterOf, tagList, tagMap, tagValue } from "../tags.ts";
 import type { RelatedSource } from "./source.ts";
 
 // Whoever can tag the instance chooses both names, and they become part of a URL.
@@ -31,6 +31,6 @@ export const nodeGroup: RelatedSource<Nodegroup> = {
   list: "nodegroup",
   marker: "nodegroupName",
   keyOf: ({ clusterName, nodegroupName }) => `${clusterName}/${nodegroupName}`,
-  tagsOf: ({ tags = {} }) => tagMap(Object.entries(tags).map(([Key, Value]) => ({ Key, Value }))),
+  tagsOf: ({ tags = {} }) => tagMap(tagList(tags)),
   cache: "resync",
 };

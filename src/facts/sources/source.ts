@@ -3,6 +3,7 @@ import type { Instance } from "@aws-sdk/client-ec2";
 import type { StringMap } from "../../base/maps.ts";
 import type { Policy } from "../../model/policy.ts";
 import type { FieldType } from "../../model/shapes.ts";
+import type { TagList } from "../tags.ts";
 
 export type Service = "ec2" | "autoscaling" | "eks";
 
@@ -54,7 +55,7 @@ export interface RelatedSource<Item extends object = object> extends Source<Item
 /** A source whose items we tag. */
 export interface AttachedSource<Item extends object = object> extends Source<Item> {
   keysFor(instance: Instance): string[];
-  tagsOf(item: Item): StringMap;
+  tagListOf(item: Item): TagList;
 }
 
 /** EC2 allows 200 filter values in a call: https://docs.aws.amazon.com/AWSEC2/latest/UserGuide/Using_Filtering.html */

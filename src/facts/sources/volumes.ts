@@ -1,5 +1,4 @@
 import type { Volume } from "@aws-sdk/client-ec2";
-import { tagMap } from "../tags.ts";
 import { byFilter, MAX_FILTER_VALUES, type AttachedSource } from "./source.ts";
 
 export const volumes: AttachedSource<Volume> = {
@@ -18,6 +17,6 @@ export const volumes: AttachedSource<Volume> = {
   list: "Volumes",
   marker: "VolumeId",
   keyOf: ({ VolumeId }) => VolumeId,
-  tagsOf: ({ Tags }) => tagMap(Tags),
+  tagListOf: ({ Tags }) => Tags,
   failsBy: "zone",
 };
