@@ -1,5 +1,5 @@
 import { spawn, type ChildProcess } from "node:child_process";
-import { mkdtempSync } from "node:fs";
+import { chmodSync, mkdtempSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
@@ -19,6 +19,9 @@ export interface ChildOptions {
   cwd?: string;
   stdin?: string | Buffer;
 }
+
+/** With these a Go program uses a third less CPU, which tests that run side by side are short of. */
+export const FRUGAL_GO = { GOGC: "300", GOMAXPROCS: "1" };
 
 // A pipe closes however its owner dies, SIGKILL included, which no exit handler can promise.
 const DIE_WITH_PARENT = '(read _ <&3 || kill -KILL $$) >/dev/null 2>&1 & exec "$@" 3<&-';
@@ -97,20 +100,24 @@ export interface Scratch {
   remove(): Promise<void>;
 }
 
+let root: string | undefined;
+
 /** A temporary directory that is removed even if this process is killed. */
 export function scratchDirectory(): Scratch {
+  const path = mkdtempSync(join((root ??= createRoot()), "scratch-"));
+  return { path, remove: () => rm(path, { recursive: true, force: true }) };
+}
+
+/** A janitor removes the directory once this process has gone, and its pipe with it. */
+function createRoot(): string {
   const path = mkdtempSync(join(tmpdir(), "eks-node-labeler-"));
-  const janitor = spawn("/bin/sh", ["-c", 'read _ || { sleep 1; rm -rf "$1"; }', "sh", path], {
+  // The kubelet's tests run it as another user.
+  chmodSync(path, 0o711);
+  const janitor = spawn("/bin/sh", ["-c", 'read _; sleep 1; rm -rf "$1"', "sh", path], {
     stdio: ["pipe", "ignore", "ignore"],
     detached: true,
   });
   janitor.unref();
   (janitor.stdin as Socket).on("error", () => {}).unref();
-  return {
-    path,
-    async remove() {
-      await rm(path, { recursive: true, force: true });
-      janitor.stdin.end("\n");
-    },
-  };
+  return path;
 }

@@ -2,7 +2,7 @@ export { clientConfig, awsEnvironment, DEFAULT_REGION } from "./aws/environment.
 export { startMoto, type Moto } from "./aws/moto.ts";
 export { AwsSimulator, type AwsCall, type AwsFault } from "./aws/simulator.ts";
 export { AwsError } from "./aws/wire.ts";
-export { Child, scratchDirectory } from "./child.ts";
+export { Child, FRUGAL_GO, scratchDirectory } from "./child.ts";
 export { concurrently } from "./concurrently.ts";
 export type { Injection } from "./faults.ts";
 export { Fleet, type Machine, type MachineSpec } from "./fleet/fleet.ts";

@@ -61,6 +61,9 @@ export class Program extends Child {
         // With none at all, Kubernetes clients fall back on whatever listens on port 8080.
         KUBECONFIG: options.kubeconfig ?? join(scratch.path, "no-kubeconfig"),
         CONFIG_FILE: options.config === undefined ? undefined : join(scratch.path, CONFIG_FILE),
+        // No public authority is needed here, and Node.js 20 would take 15 ms to load its own list.
+        NODE_OPTIONS: "--use-openssl-ca",
+        SSL_CERT_FILE: "/dev/null",
         ...ENVIRONMENT,
         ...awsEnvironment(options.awsEndpoint),
         ...options.env,

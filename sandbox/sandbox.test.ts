@@ -1,5 +1,5 @@
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
-import { hasTools, KubeClient, NODES, startSandbox } from "./index.ts";
+import { ControlPlane, hasTools, KubeClient, NODES, startSandbox } from "./index.ts";
 
 const sandbox = await startSandbox();
 const { kube, fleet, proxy, cluster } = sandbox;
@@ -52,6 +52,22 @@ describe("the cluster", () => {
     await sandbox.reset();
     expect([await kube.nodes(), sandbox.aws.instances.size, proxy.requests]).toEqual([[], 0, []]);
   });
+});
+
+it("rewinds a control plane to its start, unless something would leave a trace", async ({
+  onTestFinished,
+}) => {
+  const own = await ControlPlane.start();
+  onTestFinished(() => own.stop());
+  const roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+  const before = await own.admin.list(roles);
+  await own.admin.create(roles, { metadata: { name: "left-behind" } });
+  await own.admin.create(NODES, { metadata: { name: "left-behind" } });
+  expect(await own.rewind()).toBe(true);
+  expect([await own.admin.nodes(), await own.admin.list(roles)]).toEqual([[], before]);
+
+  await own.admin.patch(`${roles}/view`, labelled("edited"));
+  expect(await own.rewind()).toBe(false);
 });
 
 it.skipIf(!(await hasTools("kube-scheduler")))("schedules pods", async () => {

@@ -1,8 +1,9 @@
 import { AwsSimulator } from "./aws/simulator.ts";
 import { Fleet } from "./fleet/fleet.ts";
 import type { KubeClient } from "./kube/client.ts";
-import { ControlPlane, type ControlPlaneOptions } from "./kube/control-plane.ts";
+import type { ControlPlane, ControlPlaneOptions } from "./kube/control-plane.ts";
 import { NODES } from "./kube/objects.ts";
+import { borrowControlPlane, returnControlPlane } from "./kube/pool.ts";
 import { KubeProxy } from "./kube/proxy.ts";
 import {
   serviceAccount,
@@ -77,7 +78,8 @@ export class Sandbox {
 
   async stop(): Promise<void> {
     await this.killPrograms();
-    await Promise.all([this.proxy.stop(), this.aws.stop(), this.cluster.stop()]);
+    await Promise.all([this.proxy.stop(), this.aws.stop()]);
+    await returnControlPlane(this.cluster);
   }
 
   async killPrograms(): Promise<void> {
@@ -86,7 +88,7 @@ export class Sandbox {
 }
 
 export async function startSandbox(options?: ControlPlaneOptions): Promise<Sandbox> {
-  const cluster = await ControlPlane.start(options);
+  const cluster = await borrowControlPlane(options);
   const [proxy, aws] = await Promise.all([KubeProxy.start(cluster), AwsSimulator.start()]);
   return new Sandbox(cluster, proxy, aws, await serviceAccount(cluster, { server: proxy.url }));
 }

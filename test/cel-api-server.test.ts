@@ -1,9 +1,9 @@
 import { afterAll, expect, it } from "vitest";
-import { ControlPlane } from "../sandbox/index.ts";
+import { borrowControlPlane, returnControlPlane } from "../sandbox/kube/pool.ts";
 import { CEL_CASES, FAILS } from "./support/cel-cases.ts";
 
-const cluster = await ControlPlane.start();
-afterAll(() => cluster.stop());
+const cluster = await borrowControlPlane();
+afterAll(() => returnControlPlane(cluster));
 
 /** A resource's rules are evaluated one by one, and the refusal quotes each one that does not hold. */
 it("the API server's CEL gives what our own cases say", async () => {

@@ -11,7 +11,7 @@ import { PodRunner } from "./support/pod-runner.ts";
 const NODES = 100;
 const TAINT = "example.com/gpu";
 const PODS = "/api/v1/namespaces/default/pods";
-const SLOW = { timeout: 90_000, interval: 500 };
+const SLOW = { timeout: 90_000, interval: 1000 };
 
 const GOOD = { labels: [{ name: "example.com/image", value: "instance.ImageId" }] };
 // The condition is the wrong way round, and no node has a GPU. The chart of GOOD does not tolerate this key.

@@ -44,18 +44,16 @@ it("lists again after a 410, and catches up with what it missed", async () => {
   expect(aws.calls.flatMap(({ ids }) => ids)).not.toContain(gone.instanceId);
 });
 
-it("lists again when the watch is refused with 410, or a page has expired", async () => {
+it.each([
+  ["the watch is refused with 410", { verb: "watch" }],
+  ["a page has expired", ({ path }) => path.includes("continue=")],
+])("lists again when %s", async (_, match) => {
   await fleet.joinMany(201, { bytes: 0 });
-  proxy.inject({
-    kind: "status",
-    status: 410,
-    times: 1,
-    match: ({ path }) => path.includes("continue="),
-  });
-  proxy.inject({ kind: "status", status: 410, times: 1, match: { verb: "watch" } });
+  const refusal = proxy.inject({ kind: "status", status: 410, times: 1, match });
   await sandbox.start();
   await watching();
-  expect(lists().map(({ status }) => status)).toEqual([200, 410, 200, 200, 200, 200]);
+  const firstPages = lists().filter(({ path }) => !path.includes("continue="));
+  expect([refusal.hits, firstPages.length]).toEqual([1, 2]);
   await expect.poll(async () => (await kube.nodes(CAPACITY_TYPE)).length).toBe(201);
   expect(proxy.writes()).toHaveLength(201);
 });

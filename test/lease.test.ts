@@ -1,17 +1,17 @@
 /** The election's timings, on a real API server and a clock that the test moves. */
 import { pino } from "pino";
 import { afterAll, afterEach, expect, it } from "vitest";
-import { ControlPlane } from "../sandbox/index.ts";
+import { borrowControlPlane, returnControlPlane } from "../sandbox/kube/pool.ts";
 import { KubeClient } from "../src/kube/client.ts";
 import { revisionOf } from "../src/kube/config-revision.ts";
 import { LeaseElector } from "../src/kube/lease.ts";
 import { FakeClock } from "./support/fake-clock.ts";
 
-const cluster = await ControlPlane.start();
+const cluster = await borrowControlPlane();
 const kube = await KubeClient.connect({ kubeconfig: cluster.adminKubeconfig });
 const [OLD, NEW] = [revisionOf("old", 1_000), revisionOf("new", 2_000)];
 afterEach(() => cluster.admin.delete("/apis/coordination.k8s.io/v1/namespaces/default/leases"));
-afterAll(() => cluster.stop());
+afterAll(() => returnControlPlane(cluster));
 
 /** Each replica has its own clock, so one whose clock stands still is as good as frozen. */
 async function replica(config = OLD) {

@@ -1,19 +1,28 @@
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Child, scratchDirectory } from "../child.ts";
+import { Child, FRUGAL_GO, scratchDirectory, type ChildOptions } from "../child.ts";
+import { concurrently } from "../concurrently.ts";
 import { freePort, LOOPBACK, servingCertificate, type Certificate } from "../loopback.ts";
 import { tool } from "../tools.ts";
 import { KubeClient } from "./client.ts";
+import { Etcd } from "./etcd.ts";
 
 export interface ControlPlaneOptions {
   /** Also run kube-scheduler. */
   scheduler?: boolean;
-  /** Let etcd sync to disk, as in production. Off by default, which is faster. */
+  /** Let etcd sync to disk, and both servers use every core, as in production. Off by default, which is faster. */
   durable?: boolean;
   /** False: register nodes without the not-ready taint, which saves the write that lifts it. */
   notReadyTaint?: boolean;
 }
+
+/** What the API server goes on writing for itself after its start. */
+const SERVERS_OWN =
+  /\/kube-system\/(extension-|kube-)?apiserver-|\/default\/kubernetes$|^\/registry\/(ipaddresses|servicecidrs)\//;
+/** Kinds that leave no trace once they are deleted, unlike a CRD, a policy or a priority level. */
+const PLAIN_DATA =
+  /^\/registry\/(minions|pods|events|leases|configmaps|namespaces|daemonsets|serviceaccounts|persistentvolume(claim)?s|(cluster)?role(binding)?s)\//;
 
 /** A real etcd and kube-apiserver on loopback. There is no kubelet. */
 export class ControlPlane {
@@ -23,6 +32,7 @@ export class ControlPlane {
   private readonly adminToken = randomUUID();
   private etcd?: Child;
   private etcdUrl = "";
+  private firstRevision = 0;
   private apiServer?: Child;
   private scheduler?: Child;
   private controllerManager?: Child;
@@ -30,7 +40,7 @@ export class ControlPlane {
   private constructor(
     readonly server: string,
     readonly certificate: Certificate,
-    private readonly options: ControlPlaneOptions,
+    readonly options: ControlPlaneOptions,
   ) {
     this.admin = KubeClient.connect(server, certificate.cert, this.adminToken);
     this.adminKubeconfig = this.kubeconfig({ token: this.adminToken });
@@ -43,6 +53,7 @@ export class ControlPlane {
       cluster.writeCredentials();
       await cluster.startEtcd();
       await cluster.startApiServer();
+      cluster.firstRevision = await new Etcd(cluster.etcdUrl).revision();
       if (options.scheduler) await cluster.startScheduler();
       return cluster;
     } catch (error) {
@@ -86,7 +97,7 @@ export class ControlPlane {
   /** Starts the API server on its usual port, unless it is running, and waits until it is ready. */
   async startApiServer(): Promise<void> {
     if (!this.apiServer?.running) {
-      this.apiServer = new Child(await tool("kube-apiserver"), this.apiServerFlags());
+      this.apiServer = new Child(await tool("kube-apiserver"), this.apiServerFlags(), this.tuning);
     }
     const answers = (path: string): Promise<boolean> =>
       this.admin.text("GET", path).then(
@@ -104,27 +115,31 @@ export class ControlPlane {
 
   async startScheduler(): Promise<void> {
     if (this.scheduler?.running) return;
-    this.scheduler = new Child(await tool("kube-scheduler"), [
-      `--kubeconfig=${this.adminKubeconfig}`,
-      "--leader-elect=false",
-      "--secure-port=0",
-    ]);
+    this.scheduler = new Child(
+      await tool("kube-scheduler"),
+      [`--kubeconfig=${this.adminKubeconfig}`, "--leader-elect=false", "--secure-port=0"],
+      this.tuning,
+    );
   }
 
   /** Runs these of kube-controller-manager's controllers, such as `taint-eviction-controller`. */
   async startControllerManager(controllers: readonly string[]): Promise<void> {
     await this.controllerManager?.stop("SIGKILL");
-    this.controllerManager = new Child(await tool("kube-controller-manager"), [
-      `--kubeconfig=${this.adminKubeconfig}`,
-      `--controllers=${controllers.join()}`,
-      "--leader-elect=false",
-      "--secure-port=0",
-      "--kube-api-qps=200",
-      "--kube-api-burst=400",
-      // No kubelet reports here, and the nodes must not turn NotReady for that.
-      "--node-monitor-grace-period=1h",
-      "--node-startup-grace-period=1h",
-    ]);
+    this.controllerManager = new Child(
+      await tool("kube-controller-manager"),
+      [
+        `--kubeconfig=${this.adminKubeconfig}`,
+        `--controllers=${controllers.join()}`,
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=200",
+        "--kube-api-burst=400",
+        // No kubelet reports here, and the nodes must not turn NotReady for that.
+        "--node-monitor-grace-period=1h",
+        "--node-startup-grace-period=1h",
+      ],
+      this.tuning,
+    );
   }
 
   /**
@@ -133,16 +148,32 @@ export class ControlPlane {
    */
   async backdateNodes(seconds = 3600): Promise<void> {
     const creationTimestamp = new Date(Date.now() - seconds * 1000).toISOString();
-    const encode = (text: string): string => Buffer.from(text).toString("base64");
     for (const node of await this.admin.nodes()) {
       const metadata = { ...node.metadata, creationTimestamp, resourceVersion: undefined };
-      const body = JSON.stringify({
-        key: encode(`/registry/minions/${metadata.name}`),
-        value: encode(JSON.stringify({ ...node, apiVersion: "v1", kind: "Node", metadata })),
-      });
-      const response = await fetch(`${this.etcdUrl}/v3/kv/put`, { method: "POST", body });
-      if (!response.ok) throw new Error(`etcd refused the write: ${await response.text()}`);
+      const stored = JSON.stringify({ ...node, apiVersion: "v1", kind: "Node", metadata });
+      await new Etcd(this.etcdUrl).put(`/registry/minions/${metadata.name}`, stored);
     }
+  }
+
+  /** Takes the cluster back to how it started. Gives false where only a new one would be the same. */
+  async rewind(): Promise<boolean> {
+    for (const child of [this.controllerManager, this.scheduler]) await child?.stop("SIGKILL");
+    if (!this.apiServer?.running) return false;
+    const etcd = new Etcd(this.etcdUrl);
+    const written = (await etcd.writtenSince(this.firstRevision)).filter(
+      ({ key }) => !SERVERS_OWN.test(key),
+    );
+    if (
+      written.some(({ key, createdAt }) => createdAt <= this.firstRevision || !PLAIN_DATA.test(key))
+    )
+      return false;
+    await concurrently(written, 16, ({ key }) => etcd.delete(key));
+    return true;
+  }
+
+  /** Sends etcd and the API server a signal, such as SIGSTOP. */
+  signal(signal: NodeJS.Signals): void {
+    for (const child of [this.etcd, this.apiServer]) child?.signal(signal);
   }
 
   async stop(): Promise<void> {
@@ -150,6 +181,10 @@ export class ControlPlane {
     for (const child of [this.controllerManager, this.scheduler, this.apiServer, this.etcd])
       await child?.stop("SIGKILL");
     await this.scratch.remove();
+  }
+
+  private get tuning(): ChildOptions {
+    return this.options.durable ? {} : { env: FRUGAL_GO };
   }
 
   private path(name: string): string {
@@ -168,21 +203,25 @@ export class ControlPlane {
     const url = `http://${LOOPBACK}:${await freePort()}`;
     const peerUrl = `http://${LOOPBACK}:${await freePort()}`;
     this.etcdUrl = url;
-    this.etcd = new Child(await tool("etcd"), [
-      `--data-dir=${this.path("etcd")}`,
-      `--listen-client-urls=${url}`,
-      `--advertise-client-urls=${url}`,
-      `--listen-peer-urls=${peerUrl}`,
-      `--initial-advertise-peer-urls=${peerUrl}`,
-      `--initial-cluster=default=${peerUrl}`,
-      `--quota-backend-bytes=${8 * 2 ** 30}`,
-      `--unsafe-no-fsync=${!this.options.durable}`,
-      // A lone member still waits out an election before it serves.
-      "--heartbeat-interval=20",
-      "--election-timeout=100",
-      "--logger=zap",
-      "--log-level=error",
-    ]);
+    this.etcd = new Child(
+      await tool("etcd"),
+      [
+        `--data-dir=${this.path("etcd")}`,
+        `--listen-client-urls=${url}`,
+        `--advertise-client-urls=${url}`,
+        `--listen-peer-urls=${peerUrl}`,
+        `--initial-advertise-peer-urls=${peerUrl}`,
+        `--initial-cluster=default=${peerUrl}`,
+        `--quota-backend-bytes=${8 * 2 ** 30}`,
+        `--unsafe-no-fsync=${!this.options.durable}`,
+        // A lone member still waits out an election before it serves, and quicker ticks cost idle CPU.
+        "--heartbeat-interval=100",
+        "--election-timeout=500",
+        "--logger=zap",
+        "--log-level=error",
+      ],
+      this.tuning,
+    );
     await this.etcd.until("it was healthy", () =>
       fetch(`${url}/health`).then(
         (response) => response.ok,

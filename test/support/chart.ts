@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments, stringify } from "yaml";
-import { scratchDirectory, tool } from "../../sandbox/index.ts";
+import { FRUGAL_GO, scratchDirectory, tool } from "../../sandbox/index.ts";
 import { CHART } from "../../scripts/manifests.ts";
 import { outputOf } from "./commands.ts";
 
@@ -19,7 +19,11 @@ export interface HelmOptions {
 
 export async function helm(args: string[], { values, kubeconfig }: HelmOptions): Promise<string> {
   const scratch = scratchDirectory();
-  const env = { HOME: scratch.path, KUBECONFIG: kubeconfig ?? join(scratch.path, "none") };
+  const env = {
+    ...FRUGAL_GO,
+    HOME: scratch.path,
+    KUBECONFIG: kubeconfig ?? join(scratch.path, "none"),
+  };
   const file = join(scratch.path, "values.yaml");
   // Helm reads YAML 1.1, where an unquoted `yes` is a boolean.
   const text = typeof values === "object" ? stringify(values, { version: "1.1" }) : values;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Program, Sandbox } from "../../sandbox/index.ts";
 
-const SYNC_MS = 250;
+const SYNC_MS = 500;
 
 export class PodRunner {
   /** Every program that has been started, by its pod's uid. */

@@ -1,6 +1,6 @@
 import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { awsEnvironment, freePort, tool } from "../../sandbox/index.ts";
+import { awsEnvironment, freePort, FRUGAL_GO, tool } from "../../sandbox/index.ts";
 import { outputOf } from "./commands.ts";
 
 export type Tofu = (...args: string[]) => Promise<string>;
@@ -34,6 +34,7 @@ export async function tofuFor(
   const env = {
     HOME: scratch,
     PATH: process.env.PATH,
+    ...FRUGAL_GO,
     ...awsEnvironment(awsEndpoint ?? `http://127.0.0.1:${await freePort()}`),
   };
   const tofu: Tofu = (...args) => outputOf(binary, [...args, "-no-color"], { cwd, env });

@@ -1,0 +1,50 @@
+/** Goes to etcd directly, for what the API server lets nobody do. */
+
+export interface StoredKey {
+  key: string;
+  createdAt: number;
+}
+
+interface Range {
+  header: { revision: string };
+  kvs?: { key: string; create_revision: string }[];
+}
+
+const encode = (text: string): string => Buffer.from(text).toString("base64");
+/** "0" is the character after "/". */
+const REGISTRY = { key: encode("/registry/"), range_end: encode("/registry0"), keys_only: true };
+
+export class Etcd {
+  constructor(private readonly url: string) {}
+
+  async put(key: string, value: string): Promise<void> {
+    await this.call("put", { key: encode(key), value: encode(value) });
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.call("deleterange", { key: encode(key) });
+  }
+
+  async revision(): Promise<number> {
+    return Number((await this.call<Range>("range", { ...REGISTRY, limit: 1 })).header.revision);
+  }
+
+  /** The keys that were written after `revision`, each with the revision that created it. */
+  async writtenSince(revision: number): Promise<StoredKey[]> {
+    const { kvs = [] } = await this.call<Range>("range", {
+      ...REGISTRY,
+      min_mod_revision: revision + 1,
+    });
+    return kvs.map(({ key, create_revision }) => ({
+      key: Buffer.from(key, "base64").toString(),
+      createdAt: Number(create_revision),
+    }));
+  }
+
+  private async call<Reply>(method: string, request: object): Promise<Reply> {
+    const body = JSON.stringify(request);
+    const response = await fetch(`${this.url}/v3/kv/${method}`, { method: "POST", body });
+    if (!response.ok) throw new Error(`etcd refused the ${method}: ${await response.text()}`);
+    return (await response.json()) as Reply;
+  }
+}

@@ -1,0 +1,3 @@
+import { reuseControlPlanes } from "../../sandbox/kube/pool.ts";
+
+reuseControlPlanes();
