@@ -37,10 +37,15 @@ export const fleetCommands: Workload = {
       ["adopt", ["adopt"]],
       ["init", ["init"]],
       ["init, offline", ["init", ...nodes, ...instances]],
+      ["verify", ["verify"]],
+      // The second of these settles the fleet again for the next run.
+      ["cleanup", ["cleanup", "--yes"]],
+      ["run --once", ["run", "--once"]],
     ];
     return async () => {
       const figures: Figure[] = [];
       for (const [title, args, targetMs] of commands) {
+        rig.sandbox.aws.forgetCalls();
         const { ms, peakMiB } = await rig.time(args, [0, 1]);
         figures.push(
           figure(title, ms, "ms", targetMs),

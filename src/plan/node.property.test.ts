@@ -141,6 +141,19 @@ describe("the planner", () => {
       ),
     ));
 
+  it("gives the same plan whether rules are shown only the keys that they name, or all of them", () =>
+    fc.assert(
+      fc.asyncProperty(node, config, world, async (parts, rules, around) => {
+        const view = nodeOf(parts);
+        const { policy, facts, plan } = await step(view, { config: rules, world: around });
+        const reads = { ...policy.needs.reads, labels: "all", annotations: "all" };
+        const shownAll = { ...policy, needs: { ...policy.needs, reads } };
+        const { changes, skips } = planNode(shownAll, view, facts, NOW);
+        expect({ changes, skips }).toEqual({ changes: plan.changes, skips: plan.skips });
+      }),
+      { seed: 20270102, numRuns: 300 },
+    ));
+
   it("never removes a key that was there before it, and cleanup removes all the others", () =>
     check(
       fc.asyncProperty(node, history, async (parts, steps) => {

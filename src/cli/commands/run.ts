@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { AddressInfo, Server } from "node:net";
+import { setFlagsFromString } from "node:v8";
 import { describeCredentials } from "../../aws/credentials.ts";
 import { Aws } from "../../aws/lookups.ts";
 import { pause, systemClock } from "../../base/clock.ts";
@@ -36,6 +37,8 @@ const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1)$/;
 const TOKEN = /^[\w-]{16,256}$/;
 // This is long enough to finish the writes in flight and release the Lease, inside a pod's 30 s of grace.
 const STOP_LIMIT_SECONDS = 20;
+// A controller gives its memory back when it is idle, so it can collect less often than a command does.
+const HEAP_GROWTH_PERCENT = 35;
 
 export async function run(options: RunOptions): Promise<void> {
   const output = new Log({ lossless: options.once });
@@ -123,6 +126,7 @@ async function serve(options: RunOptions, output: Log, stop: AbortSignal): Promi
   if (isOnce) await runOnce(controller, stop);
   else {
     if (path !== undefined) void followConfig(path, text, controller, elector, stop);
+    setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
     void releaseMemoryWhenIdle(stop);
     const election = elector?.run(stop, () => controller.becameLeader());
     await controller.run(stop);

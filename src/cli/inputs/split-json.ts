@@ -87,6 +87,7 @@ export class JsonSplitter implements Splitter {
     let at = from;
     while (at < length) {
       if (inString) {
+        while (at + 4 < length && isPlain(words.getInt32(at, true))) at += 4;
         let byte = chunk[at];
         while (byte !== QUOTE && at < length) byte = chunk[(at += byte === BACKSLASH ? 2 : 1)];
         if (at >= length) break;
@@ -109,4 +110,15 @@ export class JsonSplitter implements Splitter {
     this.#skip = Math.max(0, at - length);
     return at < length ? at : -1;
   }
+}
+
+/** Whether none of the four bytes is a quote or a backslash. Subtracting 1 borrows only from a zero byte. */
+function isPlain(word: number): boolean {
+  const quotes = word ^ 0x22222222;
+  const backslashes = word ^ 0x5c5c5c5c;
+  return (
+    ((((quotes - 0x01010101) & ~quotes) | ((backslashes - 0x01010101) & ~backslashes)) &
+      0x80808080) ===
+    0
+  );
 }
