@@ -27,6 +27,8 @@ export default defineConfig({
           include: ["{test,sandbox}/**/*.test.ts"],
           setupFiles: [common.setupFiles, "test/support/reuse-control-planes.ts"],
           globalSetup: "test/support/build-once.ts",
+          // Scenarios have no hot loops, so optimizing their code costs more CPU than it saves.
+          execArgv: ["--no-opt"],
           testTimeout: 120_000,
           hookTimeout: 600_000,
           expect: { poll: { timeout: 30_000, interval: 100 } },

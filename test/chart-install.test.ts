@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
 import {
   freePort,
+  FRUGAL_GO,
   hasTools,
   NODES,
   servingCertificate,
@@ -31,7 +32,7 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
     });
   const kubectl = async (...args) =>
     outputOf(await tool("kubectl"), args, {
-      env: { KUBECONFIG: kubeconfig, KUBECACHEDIR: `${kubeconfig}.cache` },
+      env: { ...FRUGAL_GO, KUBECONFIG: kubeconfig, KUBECACHEDIR: `${kubeconfig}.cache` },
     });
   const template = async () =>
     (await kube.get(`/apis/apps/v1/namespaces/${NAMESPACE}/deployments/${RELEASE}`)).spec.template;

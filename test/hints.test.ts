@@ -353,6 +353,7 @@ describe.skipIf(!(await hasTools("moto_server", "tofu")))("with OpenTofu and mot
       "aws.tf": 'provider "aws" {\n  region = "us-east-1"\n}\n',
     };
     const tofu = await tofuFor(undefined, scratch.path, files, moto.endpoint);
+    onTestFinished(tofu.stop);
     await tofu("fmt", "-check");
     await tofu("validate");
     await tofu("apply", "-auto-approve");

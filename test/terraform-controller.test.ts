@@ -47,7 +47,10 @@ describe.skipIf(!(await hasTools("tofu")))("terraform/modules/controller", () =>
       "tests/printed.tftest.hcl": WITH_PRINTED_POLICY,
     });
   });
-  afterAll(() => scratch?.remove());
+  afterAll(async () => {
+    await tofu?.stop();
+    await scratch?.remove();
+  });
 
   test("is formatted and valid", async () => {
     await tofu("fmt", "-check", "-recursive");

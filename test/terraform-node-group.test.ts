@@ -79,7 +79,10 @@ describe.skipIf(!(await hasTools("tofu")))("terraform/modules/node-group", () =>
       "tests/rendered.tftest.hcl": WITH_RENDERED_GROUP,
     });
   });
-  afterAll(() => scratch?.remove());
+  afterAll(async () => {
+    await tofu?.stop();
+    await scratch?.remove();
+  });
 
   test("is formatted and valid", async () => {
     await tofu("fmt", "-check", "-recursive");

@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, writeFileSync } from "node:fs";
 import { copyFile, link } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { hasTools, scratchDirectory, tool } from "../../sandbox/index.ts";
+import { FRUGAL_GO, hasTools, scratchDirectory, tool } from "../../sandbox/index.ts";
 
 export interface KubeletInput {
   /** The config file, and then its drop-ins. */
@@ -68,7 +68,7 @@ export async function kubeletView({ configs, flags }: KubeletInput): Promise<Kub
       {
         ...NOBODY,
         cwd: scratch.path,
-        env: { PATH: "/usr/bin:/bin", TMPDIR: scratch.path },
+        env: { ...FRUGAL_GO, PATH: "/usr/bin:/bin", TMPDIR: scratch.path },
       },
     ).catch((error: { stderr: string }) => error);
     return readView(stderr);

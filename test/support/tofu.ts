@@ -1,9 +1,14 @@
-import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { awsEnvironment, freePort, FRUGAL_GO, tool } from "../../sandbox/index.ts";
+import { awsEnvironment, Child, freePort, FRUGAL_GO, tool } from "../../sandbox/index.ts";
 import { outputOf } from "./commands.ts";
 
-export type Tofu = (...args: string[]) => Promise<string>;
+export interface Tofu {
+  (...args: string[]): Promise<string>;
+  stop: () => Promise<unknown>;
+}
+
+const PROVIDER = "registry.opentofu.org/hashicorp/aws";
 
 /**
  * Initializes a copy of a module, or of nothing, with more files, in `scratch`, and gives OpenTofu
@@ -27,17 +32,29 @@ export async function tofuFor(
   const [version = ""] = readdirSync(installed);
   const [platform = ""] = readdirSync(join(installed, version));
   const plugins = join(scratch, "plugins");
-  const release = join(plugins, "registry.opentofu.org/hashicorp/aws", version);
+  const release = join(plugins, PROVIDER, version);
   mkdirSync(release, { recursive: true });
   symlinkSync(join(installed, version, platform), join(release, platform));
 
   const env = {
     HOME: scratch,
+    TMPDIR: scratch,
     PATH: process.env.PATH,
     ...FRUGAL_GO,
     ...awsEnvironment(awsEndpoint ?? `http://127.0.0.1:${await freePort()}`),
   };
-  const tofu: Tofu = (...args) => outputOf(binary, [...args, "-no-color"], { cwd, env });
-  await tofu("init", `-plugin-dir=${plugins}`);
-  return tofu;
+  await outputOf(binary, ["init", `-plugin-dir=${plugins}`], { cwd, env });
+
+  // Left to itself, OpenTofu hashes the provider's gigabyte for each command, and starts it for each run.
+  rmSync(join(cwd, ".terraform.lock.hcl"));
+  const executable = join(release, platform, `terraform-provider-aws_v${version}`);
+  const provider = new Child(executable, ["-debug"], { env });
+  const address = await provider.until("it gave its address", () =>
+    /TF_REATTACH_PROVIDERS='\{"[^"]+":(.+)\}'/.exec(provider.stdout)?.at(1),
+  );
+  const attached = { ...env, TF_REATTACH_PROVIDERS: `{"${PROVIDER}":${address}}` };
+  return Object.assign(
+    (...args: string[]) => outputOf(binary, [...args, "-no-color"], { cwd, env: attached }),
+    { stop: () => provider.stop("SIGKILL") },
+  );
 }
