@@ -155,6 +155,17 @@ describe("explain", () => {
     expect(lists.filter(({ path }) => !path.endsWith("limit=1"))).toEqual([]);
   });
 
+  it("finds a pin's holder in the API server's cache, without listing the fleet", async () => {
+    const holder = await fleet.join({ labels: { "example.com/db": "true" } });
+    const { name } = await fleet.join();
+    const config = { pins: [{ name: "example.com/db" }] };
+    const { stdout } = await sandbox.run(["explain", name], { config });
+    expect(stdout).toContain(`it is held by ${holder.name}`);
+    expect(proxy.matching({ resource: "nodes", verb: "list" }).map(({ path }) => path)).toEqual([
+      expect.stringMatching(/labelSelector=example.com%2Fdb&.*resourceVersion=0/),
+    ]);
+  });
+
   it("gives the API server's own message where it would refuse the patch, as status does", async () => {
     const { name } = await fleet.join();
     const path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";

@@ -31,6 +31,8 @@ export interface WatchEvent<Item> {
 
 export interface ListOptions {
   labelSelector?: string;
+  /** Takes the API server's cache, which may lag by a moment. Otherwise a selector may have etcd read every item. */
+  fromCache?: boolean;
   signal?: AbortSignal;
 }
 
@@ -66,13 +68,15 @@ export async function first<Item>(
 function readPage<Item>(
   client: KubeClient,
   { plural, path, pageSize = PAGE_SIZE, protobuf }: Resource,
-  { labelSelector, signal }: ListOptions,
+  { labelSelector, fromCache, signal }: ListOptions,
   token?: string,
 ): Promise<Page<Item>> {
+  // The token of a later page carries the first page's version, and the API server refuses both at once.
+  const resourceVersion = fromCache && token === undefined ? "0" : undefined;
   return client.read<Page<Item>>({
     action: `list ${plural}`,
     path,
-    query: { labelSelector, limit: String(pageSize), continue: token },
+    query: { labelSelector, limit: String(pageSize), continue: token, resourceVersion },
     protobuf,
     isList: true,
     timeoutMs: LIST_TIMEOUT_MS,

@@ -46,7 +46,7 @@ export async function explain(typed: string, options: ExplainOptions): Promise<v
   const sources = await openSources(options, {
     searchFor: [name, ...policy.pins.map(({ key }) => key)],
   });
-  // The API server goes through the whole fleet to find holders, so that starts first.
+  // The holders are looked for while the node and its facts are read.
   const finding = Promise.all(policy.pins.map((pin) => holdingOf(pin, sources.cluster)));
   finding.catch(() => {});
   const node = await findNode(sources, name);

@@ -38,7 +38,8 @@ export async function openLiveCluster(
       listPages<KubeNode>(
         client,
         { ...NODES, protobuf: NODE_WITH_CAPACITY },
-        { labelSelector: withLabel },
+        // Only `explain` selects by label, and it writes nothing.
+        { labelSelector: withLabel, fromCache: withLabel !== undefined },
       ),
     regions: () => regionsOf(client),
     node: (name) => retry(() => getNode(client, name)),
