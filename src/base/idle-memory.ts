@@ -35,7 +35,8 @@ export async function releaseMemoryWhenIdle(
     const isIdle = runtime.busyMs() - busyMs < CHECK_MS * IDLE_UTILIZATION;
     if (isIdle && runtime.residentBytes() > restingBytes * MIN_GROWTH) {
       runtime.collect();
-      restingBytes = runtime.residentBytes();
+      // A burst may still hold its memory, so a much higher level is believed only step by step.
+      restingBytes = Math.min(runtime.residentBytes(), restingBytes * MIN_GROWTH || Infinity);
       await pause(MIN_INTERVAL_MS - CHECK_MS, stop, clock);
     }
     busyMs = runtime.busyMs();
