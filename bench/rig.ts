@@ -150,7 +150,13 @@ export class Rig {
   ): Promise<void> {
     // The original labels five nodes a second.
     const msPerNode = this.options.labeler ? 500 : 50;
-    await labeler.until(goal, condition, 60_000 + this.machines.length * msPerNode);
+    try {
+      await labeler.until(goal, condition, 60_000 + this.machines.length * msPerNode);
+    } catch (error) {
+      // This throws if the API server closed an observer's watch, which is no fault of the labeler.
+      for (const observer of this.observers) observer.stop();
+      throw error;
+    }
   }
 
   /** Starts the labeler on the registered nodes, and times it to its last change to any of them. */
