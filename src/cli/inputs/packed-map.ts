@@ -3,7 +3,8 @@ import { deflateRawSync, inflateRawSync } from "node:zlib";
 
 // Below this, a call to zlib costs more time than the bytes are worth.
 const MIN_PACKED_LENGTH = 1024;
-const SETTINGS = { level: 1, memLevel: 4, windowBits: 14 };
+// Each call to zlib holds one chunk until the next full collection, and the default is 16 KiB.
+const SETTINGS = { level: 1, memLevel: 4, windowBits: 14, chunkSize: 4096 };
 
 export class PackedMap {
   readonly #plain = new Map<string, string>();
@@ -27,6 +28,7 @@ export class PackedMap {
     const packed = this.#packed.get(key);
     if (this.#plain.has(key) || packed === undefined) return this.#plain.get(key);
     return inflateRawSync(Buffer.from(packed, "latin1"), {
+      ...SETTINGS,
       dictionary: this.#dictionary,
     }).toString();
   }
