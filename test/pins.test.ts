@@ -230,7 +230,7 @@ describe("a move", () => {
     await fleet.join({ nodeGroup: "others", labels: { [PIN]: "true" } });
     await heldBy(holder);
     await heldBy(await fleet.join());
-    expect(await metrics()).toContain(`pin_shortfall{pin="${PIN}"} 0`);
+    await expect.poll(metrics).toContain(`pin_shortfall{pin="${PIN}"} 0`);
   });
 
   it("takes the label, and nothing else, from a holder that leaves node_selector", async () => {
