@@ -14,7 +14,7 @@ import {
   TEAM,
 } from "./support/tagging.ts";
 
-const sandbox = await startSandbox();
+const sandbox = await startSandbox({ notReadyTaint: false });
 const { kube, fleet, aws } = sandbox;
 const { tagsOf, once, lacking } = tagScenes(sandbox);
 beforeEach(() => sandbox.reset());

@@ -15,7 +15,7 @@ import {
   TEAM,
 } from "./support/tagging.ts";
 
-const sandbox = await startSandbox();
+const sandbox = await startSandbox({ notReadyTaint: false });
 const { kube, fleet, aws, proxy } = sandbox;
 beforeEach(() => sandbox.reset());
 afterEach(() => {
