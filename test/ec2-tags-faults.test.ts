@@ -1,5 +1,5 @@
-import { afterAll, beforeEach, describe, expect, it } from "vitest";
-import { startSandbox } from "../sandbox/index.ts";
+import { describe, expect, it } from "vitest";
+import { controllerSandbox } from "./support/controller.ts";
 import { ZONES } from "./support/pinning.ts";
 import { GATE } from "./support/planning.ts";
 import {
@@ -14,11 +14,8 @@ import {
   TEAM,
 } from "./support/tagging.ts";
 
-const sandbox = await startSandbox({ notReadyTaint: false });
-const { kube, fleet, aws } = sandbox;
+const { sandbox, kube, fleet, aws } = await controllerSandbox();
 const { tagsOf, once, lacking } = tagScenes(sandbox);
-beforeEach(() => sandbox.reset());
-afterAll(() => sandbox.stop());
 
 describe("EC2 tags under faults", () => {
   const naming =

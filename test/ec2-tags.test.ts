@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
-import { afterAll, afterEach, beforeEach, describe, expect, it } from "vitest";
-import { attachInterface, attachVolume, startSandbox } from "../sandbox/index.ts";
+import { afterEach, describe, expect, it } from "vitest";
+import { attachInterface, attachVolume } from "../sandbox/index.ts";
+import { controllerSandbox } from "./support/controller.ts";
 import { catchUp, ZONES } from "./support/pinning.ts";
 import {
   attachedTo,
@@ -15,13 +16,10 @@ import {
   TEAM,
 } from "./support/tagging.ts";
 
-const sandbox = await startSandbox({ notReadyTaint: false });
-const { kube, fleet, aws, proxy } = sandbox;
-beforeEach(() => sandbox.reset());
+const { sandbox, kube, fleet, aws, proxy } = await controllerSandbox();
 afterEach(() => {
   expect(aws.callsTo("DeleteTags").filter(({ params }) => !params.Tags?.length)).toEqual([]);
 });
-afterAll(() => sandbox.stop());
 
 const { tagsOf, once, lacking } = tagScenes(sandbox);
 const skipsIn = ({ logs }) => logs.filter(({ msg }) => msg === "skipped");
