@@ -14,6 +14,7 @@ export {
   launchInstance,
 } from "./fleet/instances.ts";
 export { nodeFor } from "./fleet/nodes.ts";
+export { bindPolicy, unbindPolicy } from "./kube/admission-policies.ts";
 export { KubeClient, KubeError, METADATA_ONLY, type Watch } from "./kube/client.ts";
 export { ControlPlane } from "./kube/control-plane.ts";
 export { NODES, type KubeObject, type Node, type PolicyRule, type Taint } from "./kube/objects.ts";

@@ -1,5 +1,5 @@
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
-import { ControlPlane, hasTools, KubeClient, NODES, startSandbox } from "./index.ts";
+import { bindPolicy, ControlPlane, hasTools, KubeClient, NODES, startSandbox } from "./index.ts";
 
 const sandbox = await startSandbox();
 const { kube, fleet, proxy, cluster } = sandbox;
@@ -63,7 +63,16 @@ it("rewinds a control plane to its start, unless something would leave a trace",
   const before = await own.admin.list(roles);
   await own.admin.create(roles, { metadata: { name: "left-behind" } });
   await own.admin.create(NODES, { metadata: { name: "left-behind" } });
+  await bindPolicy(own.admin, {
+    name: "ban",
+    operation: "CREATE",
+    resource: "nodes",
+    expression: "false",
+  });
+  const register = () => own.admin.create(`${NODES}?dryRun=All`, { metadata: { name: "next" } });
+  await expect.poll(() => register().catch(String)).toContain("denied");
   expect(await own.rewind()).toBe(true);
+  await register();
   expect([await own.admin.nodes(), await own.admin.list(roles)]).toEqual([[], before]);
 
   await own.admin.patch(`${roles}/view`, labelled("edited"));

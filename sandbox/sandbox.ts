@@ -2,7 +2,6 @@ import { AwsSimulator } from "./aws/simulator.ts";
 import { Fleet } from "./fleet/fleet.ts";
 import type { KubeClient } from "./kube/client.ts";
 import type { ControlPlane, ControlPlaneOptions } from "./kube/control-plane.ts";
-import { NODES } from "./kube/objects.ts";
 import { borrowControlPlane, returnControlPlane } from "./kube/pool.ts";
 import { KubeProxy } from "./kube/proxy.ts";
 import {
@@ -12,15 +11,15 @@ import {
 } from "./kube/service-account.ts";
 import { Program, type ProgramOptions, type Result } from "./program.ts";
 
-/** What `reset` empties. Accounts, roles, admission policies and other namespaces stay. */
+/** What `reset` empties, by etcd's names. Accounts, roles, admission policies and other namespaces stay. */
 const DISPOSABLE = [
-  "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
-  "/apis/coordination.k8s.io/v1/namespaces/default/leases",
-  "/api/v1/namespaces/default/pods",
-  "/api/v1/namespaces/default/persistentvolumeclaims",
-  "/api/v1/persistentvolumes",
-  NODES,
-  "/api/v1/namespaces/default/events",
+  "mutatingwebhookconfigurations",
+  "leases/default",
+  "pods/default",
+  "persistentvolumeclaims/default",
+  "persistentvolumes",
+  "minions",
+  "events/default",
 ];
 
 /** A cluster, an AWS account and a fleet, with the built program wired to them. */
@@ -71,7 +70,7 @@ export class Sandbox {
     this.proxy.dropConnections();
     this.proxy.heal();
     await this.cluster.startApiServer();
-    for (const collection of DISPOSABLE) await this.kube.delete(collection);
+    await this.cluster.empty(DISPOSABLE);
     this.proxy.forgetRequests();
     this.aws.reset();
   }

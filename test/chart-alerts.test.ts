@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { stringify } from "yaml";
-import { FRUGAL_GO, hasTools, scratchDirectory, tool } from "../sandbox/index.ts";
+import { hasTools, scratchDirectory, tool } from "../sandbox/index.ts";
 import { ofKind, render } from "./support/chart.ts";
 import { outputOf } from "./support/commands.ts";
 import { DASHBOARD, dashboardQueries } from "./support/queries.ts";
@@ -58,8 +58,7 @@ const FAULTS = {
 
 describe.skipIf(!(await hasTools("helm", "promtool")))("the chart's alerts", () => {
   let scratch, objects, rules;
-  const promtool = async (...args) =>
-    outputOf(await tool("promtool"), args, { cwd: scratch.path, env: FRUGAL_GO });
+  const promtool = async (...args) => outputOf(await tool("promtool"), args, { cwd: scratch.path });
 
   beforeAll(async () => {
     scratch = scratchDirectory();

@@ -3,7 +3,6 @@ import { dirname } from "node:path";
 import { afterAll, beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
 import {
   freePort,
-  FRUGAL_GO,
   hasTools,
   NODES,
   servingCertificate,
@@ -32,7 +31,7 @@ describe.skipIf(!(await hasTools("helm", "kube-scheduler")))("the installed char
     });
   const kubectl = async (...args) =>
     outputOf(await tool("kubectl"), args, {
-      env: { ...FRUGAL_GO, KUBECONFIG: kubeconfig, KUBECACHEDIR: `${kubeconfig}.cache` },
+      env: { KUBECONFIG: kubeconfig, KUBECACHEDIR: `${kubeconfig}.cache` },
     });
   const template = async () =>
     (await kube.get(`/apis/apps/v1/namespaces/${NAMESPACE}/deployments/${RELEASE}`)).spec.template;

@@ -1,5 +1,5 @@
 import { afterAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
-import { NODES, startSandbox } from "../sandbox/index.ts";
+import { bindPolicy, NODES, startSandbox, unbindPolicy } from "../sandbox/index.ts";
 
 const sandbox = await startSandbox();
 const { kube, fleet, aws, proxy } = sandbox;
@@ -48,23 +48,14 @@ describe("explain", () => {
 
   it("gives the API server's own message where it would refuse the patch, as status does", async () => {
     const { name } = await fleet.join();
-    const path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";
-    const resourceRules = [
-      { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: ["nodes"] },
-    ];
-    const validations = [
-      { expression: '!("banned" in object.metadata.labels)', message: "not here" },
-    ];
-    const metadata = { name: "ban" };
-    await kube.create(`${path}ies`, {
-      metadata,
-      spec: { matchConstraints: { resourceRules }, validations },
+    await bindPolicy(kube, {
+      name: "ban",
+      operation: "UPDATE",
+      resource: "nodes",
+      expression: '!("banned" in object.metadata.labels)',
+      message: "not here",
     });
-    await kube.create(`${path}ybindings`, {
-      metadata,
-      spec: { policyName: "ban", validationActions: ["Deny"] },
-    });
-    onTestFinished(() => kube.delete(`${path}ybindings/ban`));
+    onTestFinished(() => unbindPolicy(kube, "ban"));
     const probe = { metadata: { labels: { banned: "x" } } };
     await expect
       .poll(() => kube.patch(`${NODES}/${name}?dryRun=All`, probe).catch(String))

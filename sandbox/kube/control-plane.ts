@@ -7,6 +7,8 @@ import { freePort, LOOPBACK, servingCertificate, type Certificate } from "../loo
 import { tool } from "../tools.ts";
 import { KubeClient } from "./client.ts";
 import { Etcd } from "./etcd.ts";
+import { NODES } from "./objects.ts";
+import { awaitPolicies } from "./admission-policies.ts";
 
 export interface ControlPlaneOptions {
   /** Also run kube-scheduler. */
@@ -20,9 +22,16 @@ export interface ControlPlaneOptions {
 /** What the API server goes on writing for itself after its start. */
 const SERVERS_OWN =
   /\/kube-system\/(extension-|kube-)?apiserver-|\/default\/kubernetes$|^\/registry\/(ipaddresses|servicecidrs)\//;
-/** Kinds that leave no trace once they are deleted, unlike a CRD, a policy or a priority level. */
-const PLAIN_DATA =
-  /^\/registry\/(minions|pods|events|leases|configmaps|namespaces|daemonsets|serviceaccounts|persistentvolume(claim)?s|(cluster)?role(binding)?s)\//;
+/** Kinds that leave no trace once they are deleted, unlike a CRD or a priority level. */
+const PLAIN_DATA = new RegExp(
+  `^/registry/(${[
+    "minions|pods|events|leases|configmaps|secrets|namespaces",
+    "daemonsets|deployments|replicasets|controllerrevisions|jobs|poddisruptionbudgets",
+    "persistentvolume(claim)?s|storageclasses",
+    "serviceaccounts|(cluster)?role(binding)?s",
+    "mutatingwebhookconfigurations|validatingadmissionpolic(ies|ybindings)",
+  ].join("|")})/`,
+);
 
 /** A real etcd and kube-apiserver on loopback. There is no kubelet. */
 export class ControlPlane {
@@ -168,7 +177,20 @@ export class ControlPlane {
     )
       return false;
     await concurrently(written, 16, ({ key }) => etcd.delete(key));
+    if (written.some(({ key }) => key.includes("/validatingadmissionpolic")))
+      await awaitPolicies(this.admin);
     return true;
+  }
+
+  /**
+   * Deletes whole directories of etcd, such as `pods/default`. The API server would delete their
+   * objects one by one, which costs about as much as making them did.
+   */
+  async empty(directories: readonly string[]): Promise<void> {
+    await new Etcd(this.etcdUrl).deleteDirectories(directories.map((each) => `/registry/${each}`));
+    const cached = (): Promise<unknown[]> => this.admin.list(`${NODES}?resourceVersion=0`);
+    if (directories.includes("minions"))
+      await this.apiServer?.until("it forgot its nodes", async () => (await cached()).length === 0);
   }
 
   /** Sends etcd and the API server a signal, such as SIGSTOP. */

@@ -12,7 +12,11 @@ interface Range {
 
 const encode = (text: string): string => Buffer.from(text).toString("base64");
 /** "0" is the character after "/". */
-const REGISTRY = { key: encode("/registry/"), range_end: encode("/registry0"), keys_only: true };
+const under = (directory: string): object => ({
+  key: encode(`${directory}/`),
+  range_end: encode(`${directory}0`),
+});
+const REGISTRY = { ...under("/registry"), keys_only: true };
 
 export class Etcd {
   constructor(private readonly url: string) {}
@@ -23,6 +27,11 @@ export class Etcd {
 
   async delete(key: string): Promise<void> {
     await this.call("deleterange", { key: encode(key) });
+  }
+
+  async deleteDirectories(directories: readonly string[]): Promise<void> {
+    const success = directories.map((directory) => ({ request_delete_range: under(directory) }));
+    await this.call("txn", { success });
   }
 
   async revision(): Promise<number> {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { FakeClock } from "../../test/support/fake-clock.ts";
-import { factsOf, NOW, policyOf } from "../../test/support/planning.ts";
+import { factsOf, NOW, sharedPolicyOf } from "../../test/support/planning.ts";
 import { applyChanges } from "../model/changes.ts";
 import { viewNode } from "../model/node.ts";
 import { Brake } from "./brake.ts";
@@ -36,7 +36,7 @@ class Cluster {
         spec: { providerID: `aws:///us-east-1a/i-${index}` },
       }),
     }));
-    cluster.context.policy = await policyOf(config);
+    cluster.context.policy = await sharedPolicyOf(config);
     cluster.restart();
     await cluster.settle();
     return cluster;
@@ -65,7 +65,7 @@ class Cluster {
   }
 
   async reload(config) {
-    this.context.policy = await policyOf(config);
+    this.context.policy = await sharedPolicyOf(config);
     this.brake.reset(true);
     for (const cached of this.nodes.all()) [cached.facts, cached.isPlanned] = [undefined, false];
   }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { factsOf, nodeOf, NOW, policyOf } from "../../test/support/planning.ts";
+import { factsOf, nodeOf, NOW, sharedPolicyOf } from "../../test/support/planning.ts";
 import { applyToMap } from "../model/changes.ts";
 import { parseTagRecord } from "../model/record.ts";
 import { tagSteps } from "./ec2-tags.ts";
@@ -10,7 +10,7 @@ const RECORD = "eks-node-labeler:managed";
 const KEYS = ["Name", "team", "a,b", "50%2C", "with space", "example.com/x", "constructor"];
 
 async function planFor(config, tags, world) {
-  const policy = await policyOf({ resync_interval: "5m", ...config });
+  const policy = await sharedPolicyOf({ resync_interval: "5m", ...config });
   const [plan] = planNode(policy, nodeOf(), await factsOf(policy, { tags, ...world }), NOW).tags;
   return plan ?? { changes: [], skips: [] };
 }

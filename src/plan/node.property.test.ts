@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { factsOf, GATE, nodeOf, NOW, policyOf, SPOT } from "../../test/support/planning.ts";
+import { factsOf, GATE, nodeOf, NOW, sharedPolicyOf, SPOT } from "../../test/support/planning.ts";
 import { applyChanges, RECORD_RULE, taintValues } from "../model/changes.ts";
 import { keyProblem, kubeletMaySetLabel, labelValueProblem } from "../model/keys.ts";
 import { isRecordKey } from "../model/record.ts";
@@ -103,7 +103,7 @@ const history = fc.array(fc.record({ config, world }), { minLength: 1, maxLength
 const check = (property) => fc.assert(property, { seed: 20270101, numRuns: 400 });
 
 async function step(view, { config, world }) {
-  const policy = await policyOf(config);
+  const policy = await sharedPolicyOf(config);
   const facts = await factsOf(policy, world);
   const plan = planNode(policy, view, facts, NOW);
   return { policy, facts, plan, after: applyChanges(view, plan.changes) };

@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments, stringify } from "yaml";
-import { FRUGAL_GO, scratchDirectory, tool } from "../../sandbox/index.ts";
+import { scratchDirectory, tool } from "../../sandbox/index.ts";
 import { CHART } from "../../scripts/manifests.ts";
 import { outputOf } from "./commands.ts";
 
@@ -20,7 +20,6 @@ export interface HelmOptions {
 export async function helm(args: string[], { values, kubeconfig }: HelmOptions): Promise<string> {
   const scratch = scratchDirectory();
   const env = {
-    ...FRUGAL_GO,
     HOME: scratch.path,
     KUBECONFIG: kubeconfig ?? join(scratch.path, "none"),
   };

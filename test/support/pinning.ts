@@ -1,6 +1,12 @@
 /** What the scenarios of pins share. */
 import { expect, onTestFinished } from "vitest";
-import { NODES, type KubeRequest, type Machine, type Sandbox } from "../../sandbox/index.ts";
+import {
+  bindPolicy,
+  NODES,
+  type KubeRequest,
+  type Machine,
+  type Sandbox,
+} from "../../sandbox/index.ts";
 import { CAPACITY_TYPE_LABEL } from "../../src/model/keys.ts";
 import { recordAnnotation } from "../../src/model/record.ts";
 
@@ -130,20 +136,8 @@ export const FROZEN = "example.com/frozen";
 
 /** Has the API server refuse to add the pin to a node with the label `FROZEN`, as a site's policy might. */
 export async function refusePinOnFrozenNodes({ kube, fleet }: Sandbox): Promise<void> {
-  const api = "/apis/admissionregistration.k8s.io/v1";
-  const metadata = { name: "frozen" };
-  const resourceRules = [
-    { apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: ["nodes"] },
-  ];
   const expression = `!("${FROZEN}" in object.metadata.labels && "${PIN}" in object.metadata.labels)`;
-  await kube.create(`${api}/validatingadmissionpolicies`, {
-    metadata,
-    spec: { matchConstraints: { resourceRules }, validations: [{ expression }] },
-  });
-  await kube.create(`${api}/validatingadmissionpolicybindings`, {
-    metadata,
-    spec: { policyName: metadata.name, validationActions: ["Deny"] },
-  });
+  await bindPolicy(kube, { name: "frozen", operation: "UPDATE", resource: "nodes", expression });
   const probe = await fleet.join({ labels: { [FROZEN]: "true" } });
   const attempt = (): Promise<unknown> => fleet.label(probe.name, { [PIN]: String(Date.now()) });
   await expect.poll(() => attempt().then(String, String)).toContain("frozen");

@@ -3,6 +3,7 @@ import type { Instance } from "@aws-sdk/client-ec2";
 import { stringify } from "yaml";
 import { AwsFailure } from "../../src/aws/failures.ts";
 import type { StringMap } from "../../src/base/maps.ts";
+import { memoize } from "../../src/base/memoize.ts";
 import { compileConfig } from "../../src/config/compile.ts";
 import type { Facts } from "../../src/facts/facts.ts";
 import { gatherFacts, type Lookups } from "../../src/facts/gather.ts";
@@ -21,6 +22,13 @@ export async function policyOf(config: object | string): Promise<Policy> {
   );
   if (!policy) throw new Error(problems.map(({ message }) => message).join("\n"));
   return policy;
+}
+
+const policyOfText = memoize(policyOf);
+
+/** For property tests, which would spend most of their time compiling the same configs again. */
+export function sharedPolicyOf(config: object): Promise<Policy> {
+  return policyOfText(JSON.stringify(config));
 }
 
 export interface NodeParts {
