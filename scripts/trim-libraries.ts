@@ -1,7 +1,5 @@
 /** Keeps library code that the program never runs out of the bundle, and so out of its memory. */
-import { readFile } from "node:fs/promises";
-import { builtinModules } from "node:module";
-import type { Plugin } from "esbuild";
+import type { Plugin } from "rolldown";
 
 /** An import that one library makes, and the code that takes its place. */
 export interface Replacement {
@@ -13,10 +11,8 @@ export interface Replacement {
 const KUBECONFIG = /client-node.dist.config\.js$/;
 const CEL_PLAN = /cel.dist.esm.plan\.js$/;
 
-/** A class whose module is evaluated only when the first instance is made. */
-function lazyClass(module: string, name: string): string {
-  return `export function ${name}(...args) { return new (require("${module}").${name})(...args); }`;
-}
+/** Only a kubeconfig that names a SOCKS proxy needs its client, which is kept in a file of its own. */
+const SOCKS = { id: "socks-proxy-agent", fileName: "socks.js" };
 
 const REPLACEMENTS: readonly Replacement[] = [
   // KubeConfig imports the whole generated API and a fetch library, for methods that we never call.
@@ -28,9 +24,13 @@ const REPLACEMENTS: readonly Replacement[] = [
   { importer: KUBECONFIG, module: "node-fetch", contents: "export let Headers;" },
   {
     importer: KUBECONFIG,
-    module: "socks-proxy-agent",
-    contents: lazyClass("socks-proxy-agent", "SocksProxyAgent"),
+    module: SOCKS.id,
+    contents: `export function SocksProxyAgent(...args) {
+      return new (require("./${SOCKS.fileName}").SocksProxyAgent)(...args);
+    }`,
   },
+  // Commander starts a process only for a subcommand that is a program of its own.
+  { importer: /commander.lib.command\.js$/, module: "node:child_process", contents: "" },
   // The log has a destination of its own, and no worker thread.
   { importer: /pino.pino\.js$/, module: "./lib/transport", contents: "module.exports = {};" },
   { importer: /pino.lib.tools\.js$/, module: "./transport", contents: "module.exports = {};" },
@@ -62,57 +62,48 @@ const SDK_SCHEMA = /^((?:export )?var [\w$]+ = )(\[[^;]*\]);$/gm;
 
 /** Fails the build when a trim no longer matches, since an upgrade would otherwise undo it unseen. */
 export function trimLibraries(replacements = REPLACEMENTS): Plugin {
+  const unmatched = new Set(replacements);
+  const contentsById = new Map<string, string>();
+  let hasSeenSchemas = false;
+  const exactly = (module: string): RegExp => new RegExp(`^${module.replaceAll(".", "\\.")}$`);
+  const socksFile = `./${SOCKS.fileName}`;
+
   return {
     name: "trim-libraries",
-    setup(build) {
-      const unmatched = new Set(replacements);
-      let hasSeenSchemas = false;
-
-      // An SDK client holds the schema of every operation, and their computed keys look like side effects.
-      build.onLoad({ filter: SDK_SCHEMAS }, async ({ path }) => {
+    buildStart() {
+      this.emitFile({ type: "chunk", ...SOCKS });
+    },
+    resolveId: {
+      filter: { id: [socksFile, ...replacements.map(({ module }) => module)].map(exactly) },
+      handler(module, importer = "") {
+        if (module === socksFile && contentsById.has(importer))
+          return { id: module, external: true };
+        const replacement = replacements.find(
+          (each) => each.module === module && each.importer.test(importer),
+        );
+        if (!replacement) return undefined;
+        unmatched.delete(replacement);
+        const id = `\0replaced-${replacements.indexOf(replacement)}`;
+        contentsById.set(id, replacement.contents);
+        return id;
+      },
+    },
+    load: { filter: { id: /replaced-\d+$/ }, handler: (id) => contentsById.get(id) },
+    // An SDK client holds the schema of every operation, and their computed keys look like side effects.
+    transform: {
+      filter: { id: SDK_SCHEMAS },
+      handler(source, path) {
         hasSeenSchemas = true;
-        const source = await readFile(path, "utf8");
-        const contents = source.replace(SDK_SCHEMA, "$1/* @__PURE__ */ (() => $2)();");
-        if (contents === source) throw new Error(`found no schema to mark as pure in ${path}`);
-        return { contents };
-      });
-
-      for (const replacement of replacements) {
-        const filter = new RegExp(`^${replacement.module.replaceAll(".", "\\.")}$`);
-        build.onResolve({ filter }, ({ path, importer, resolveDir }) => {
-          if (!replacement.importer.test(importer)) return undefined;
-          unmatched.delete(replacement);
-          const pluginData = { contents: replacement.contents, resolveDir };
-          return { path, namespace: "replaced", pluginData };
-        });
-      }
-      build.onLoad({ filter: /./, namespace: "replaced" }, ({ pluginData }) => pluginData);
-
-      build.onEnd(({ errors }) => {
-        if (errors.length > 0) return undefined;
-        const stale = [...unmatched].map(({ importer, module }) => `${module} in ${importer}`);
-        if (!hasSeenSchemas) stale.push("the schemas of the AWS SDK");
-        return { errors: stale.map((what) => ({ text: `the trim of ${what} matches nothing` })) };
-      });
+        const code = source.replace(SDK_SCHEMA, "$1/* @__PURE__ */ (() => $2)();");
+        if (code === source) throw new Error(`found no schema to mark as pure in ${path}`);
+        return code;
+      },
+    },
+    buildEnd(error) {
+      const stale = [...unmatched].map(({ importer, module }) => `${module} in ${importer}`);
+      if (!hasSeenSchemas) stale.push("the schemas of the AWS SDK");
+      if (!error && stale.length > 0)
+        throw new Error(stale.map((what) => `the trim of ${what} matches nothing`).join("\n"));
     },
   };
 }
-
-/**
- * An `import` of a built-in module evaluates all of its lazy exports: `node:http` alone then loads
- * undici and HTTP/2. `getBuiltinModule` leaves them lazy.
- */
-export const lazyBuiltins: Plugin = {
-  name: "lazy-builtins",
-  setup(build) {
-    const filter = new RegExp(`^(node:.+|${builtinModules.join("|")})$`);
-    build.onResolve({ filter }, ({ path }) => ({
-      path: path.replace(/^(node:)?/, "node:"),
-      namespace: "builtin",
-      sideEffects: false,
-    }));
-    build.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
-      contents: `module.exports = process.getBuiltinModule("${path}");`,
-    }));
-  },
-};

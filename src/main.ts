@@ -15,13 +15,17 @@ process.on("uncaughtException", (error) => {
   printNotice(error.stack ?? messageOf(error));
   process.exit(ERROR);
 });
+// A command ends by exiting. If it only runs out of things to wait for, Node would report success.
+process.once("beforeExit", () => {
+  printNotice("error: the command stopped before it had finished");
+  process.exit(ERROR);
+});
 
-try {
-  await createProgram().parseAsync();
-} catch (error) {
-  if (!(error instanceof CommanderError)) printNotice(`error: ${messageOf(error)}`);
-  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : ERROR;
-}
-
-// Timers and idle connections must not keep a finished command alive, nor exiting cut its output.
-process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+void createProgram()
+  .parseAsync()
+  .catch((error: unknown) => {
+    if (!(error instanceof CommanderError)) printNotice(`error: ${messageOf(error)}`);
+    process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : ERROR;
+  })
+  // Timers and idle connections must not keep a finished command alive, nor exiting cut its output.
+  .then(() => process.stdout.write("", () => process.stderr.write("", () => process.exit())));

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname, join } from "node:path";
-import { build } from "esbuild";
+import { build } from "rolldown";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { builtProgram, hasTools, runProgram, scratchDirectory, tool } from "../sandbox/index.ts";
 import { ENVIRONMENT, NODE_FLAGS } from "../scripts/launch.ts";
@@ -46,6 +46,15 @@ describe.skipIf(!(await hasTools("node")))("the installed command", () => {
   });
 });
 
+it("exits 2, not 0, when a command is left waiting for something that cannot happen", async () => {
+  const { code, stderr } = await runProgram(["validate"], {
+    config: {},
+    files: { "stall.cjs": 'require("node:fs/promises").stat = () => new Promise(() => {});' },
+    env: { NODE_OPTIONS: "--require ./stall.cjs" },
+  });
+  expect([code, stderr]).toEqual([2, "error: the command stopped before it had finished\n"]);
+});
+
 it("loads the SOCKS client when a kubeconfig names such a proxy", async () => {
   const versions = [];
   const proxy = createServer((socket) =>
@@ -75,8 +84,7 @@ it("loads the SOCKS client when a kubeconfig names such a proxy", async () => {
 describe("the build fails", () => {
   const bundleOf = (entry, replacements) =>
     build({
-      entryPoints: [entry],
-      bundle: true,
+      input: entry,
       write: false,
       logLevel: "silent",
       plugins: [trimLibraries(replacements)],
