@@ -6,6 +6,8 @@ const common = {
   // A process for each file would spend a fifth of the run on loading the same modules.
   isolate: false,
   setupFiles: "test/support/between-files.ts",
+  // Node.js would parse the AWS SDK once more, only to learn that it is CommonJS.
+  execArgv: ["--no-experimental-detect-module"],
   // A test that names no simulator reaches a closed port, and never AWS.
   env: {
     ...awsEnvironment("http://127.0.0.1:1"),
@@ -28,7 +30,7 @@ export default defineConfig({
           setupFiles: [common.setupFiles, "test/support/reuse-control-planes.ts"],
           globalSetup: "test/support/build-once.ts",
           // Scenarios have no hot loops, so optimizing their code costs more CPU than it saves.
-          execArgv: ["--no-opt"],
+          execArgv: [...common.execArgv, "--no-opt"],
           testTimeout: 120_000,
           hookTimeout: 600_000,
           expect: { poll: { timeout: 30_000, interval: 100 } },

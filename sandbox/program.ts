@@ -39,7 +39,8 @@ export interface Result extends Exit {
 export function builtProgram(): [node: string, ...args: string[]] {
   const dist = fileURLToPath(new URL("../dist/eks-node-labeler.js", import.meta.url));
   const node = process.env.LABELER_NODE || process.execPath;
-  return [node, ...NODE_FLAGS, resolve(process.env.LABELER_BIN || dist)];
+  const preload = process.env.LABELER_PRELOAD ? [`--require=${process.env.LABELER_PRELOAD}`] : [];
+  return [node, ...NODE_FLAGS, ...preload, resolve(process.env.LABELER_BIN || dist)];
 }
 
 /** The built program, in an empty directory that is also its home. */
