@@ -65,6 +65,12 @@ it.each<[string, (data) => string]>([
   expect(await factsIn(OUTPUTS, print)).toEqual(whole);
 });
 
+it("takes a null for an absent field", async () => {
+  const given = (fields) => factsIn({ ...OUTPUTS, instance: [{ ...instance, ...fields }] });
+  const absent = await given({ InstanceLifecycle: undefined, BlockDeviceMappings: undefined });
+  expect(await given({ InstanceLifecycle: null, BlockDeviceMappings: null })).toEqual(absent);
+});
+
 it.each([
   ["Reservations[].Instances[]", [instance]],
   ["Reservations[].Instances", [[instance]]],

@@ -1,4 +1,3 @@
-import { readFacts } from "../../facts/read.ts";
 import { applyChanges, isBookkeeping, type Change } from "../../model/changes.ts";
 import { isGated, isManaged } from "../../model/node-state.ts";
 import type { NodeView } from "../../model/node.ts";
@@ -16,6 +15,7 @@ import type { OutputOptions } from "../definitions/options.ts";
 import { findConfig } from "../inputs/config.ts";
 import { readDriftedNodes } from "../inputs/drifted-nodes.ts";
 import {
+  addFacts,
   errorsIn,
   failIfIncomplete,
   openSources,
@@ -86,9 +86,7 @@ async function planCluster(
   const unread = nodes.filter(({ node }) => isManaged(policy, node) && !matters(node));
   // The brake counts an unread node as one that may be waiting, so what it lets through stands.
   if (unread.length === 0 || first.holds.length === 0) return first;
-  await Promise.all(
-    unread.map(async (each) => (each.facts = await readFacts(policy, sources.lookups, each.node))),
-  );
+  await addFacts(policy, sources, unread);
   return planFleet(policy, nodes, claims, now, drifted);
 }
 

@@ -69,7 +69,7 @@ export async function readAwsSnapshot(paths: readonly string[], onlyOf?: string)
             const cause = `one ${source.noun} has no id; --query must keep whole items`;
             throw notOutputOf(path, COMMAND, cause);
           }
-          items.texts.set(key, JSON.stringify(each, withoutNulls));
+          items.texts.set(key, jsonWithoutNulls(each));
         }
       }
     }
@@ -134,6 +134,8 @@ function itemsIn(piece: SnapshotItem): [Source, readonly object[]][] {
 
 const oneOrMany = z.union([z.array(item), item], "expected a list of maps");
 
-function withoutNulls(_: string, value: unknown): unknown {
-  return value ?? undefined;
+/** A replacer makes `JSON.stringify` several times slower, and few items have a null. */
+function jsonWithoutNulls(value: object): string {
+  const json = JSON.stringify(value);
+  return json.includes("null") ? JSON.stringify(value, (_, each) => each ?? undefined) : json;
 }

@@ -1,4 +1,5 @@
 /** Reads nodes and their facts once, live or offline, for the commands that plan. */
+import { setFlagsFromString } from "node:v8";
 import { pause } from "../../base/clock.ts";
 import { compareText } from "../../base/compare-text.ts";
 import { messageOf } from "../../base/errors.ts";
@@ -12,6 +13,8 @@ import type { Surveyed } from "../../plan/fleet.ts";
 import type { ClaimZones } from "../../plan/pins.ts";
 import { count, showProgress, someOf } from "../output/terminal.ts";
 import { openCluster, type Cluster, type NodeOptions, type Wanted } from "./cluster.ts";
+
+const OFFLINE_READINGS = 20;
 
 export interface SourceOptions extends NodeOptions {
   instances?: string[];
@@ -36,6 +39,8 @@ export async function openSources(options: SourceOptions, wanted?: Wanted): Prom
     throw new Error(`--nodes needs --instances, the output of \`${instance.command}\``);
   const cluster = await openCluster(options, wanted);
   if (options.instances) {
+    // What is allocated during an incremental collection outlives it, and reading files allocates fast.
+    setFlagsFromString("--no-incremental-marking");
     const { readAwsSnapshot, searchAwsSnapshot } = await import("./aws-snapshot.ts");
     const open = wanted?.searchFor ? searchAwsSnapshot : readAwsSnapshot;
     return { cluster, lookups: await open(options.instances), isOffline: true };
@@ -53,21 +58,23 @@ export async function survey(
   const nodes: Surveyed[] = [];
   const readings: Promise<void>[] = [];
   let done = 0;
-  const read = async (entry: Surveyed): Promise<void> => {
-    entry.facts = await readFacts(policy, sources.lookups, entry.node);
+  const onRead = (): void => {
     if (++done % 100 === 0) showProgress(`Reading EC2: ${done} of ${count(nodes.length, "node")}`);
   };
   try {
     for await (const page of sources.cluster.pages()) {
-      for (const raw of page) {
-        const entry = { node: viewNode(raw), facts: {} };
-        nodes.push(entry);
-        if (wanted(entry.node)) readings.push(read(entry));
-      }
+      const entries = page.map((raw) => ({ node: viewNode(raw), facts: {} }));
+      nodes.push(...entries);
       showProgress(`Listing nodes: ${nodes.length}`);
-      // Files answer at once, and their answers would pile up behind the listing.
-      // The pause lets Node.js clean up after them.
-      if (sources.isOffline) await Promise.all(readings.splice(0)).then(() => pause(0));
+      const reading = addFacts(
+        policy,
+        sources,
+        entries.filter(({ node }) => wanted(node)),
+        onRead,
+      );
+      // AWS is asked while the next page is listed. Files leave nothing to wait for.
+      if (sources.isOffline) await reading;
+      else readings.push(reading);
     }
     await Promise.all(readings);
   } finally {
@@ -75,6 +82,25 @@ export async function survey(
   }
   nodes.sort((a, b) => compareText(a.node.name, b.node.name));
   return { nodes, errors: await errorsIn(nodes, sources) };
+}
+
+/** Reads the facts of these nodes into their entries. */
+export async function addFacts(
+  policy: Policy,
+  { lookups, isOffline }: Sources,
+  entries: readonly Surveyed[],
+  onRead?: () => void,
+): Promise<void> {
+  const read = async (entry: Surveyed): Promise<void> => {
+    entry.facts = await readFacts(policy, lookups, entry.node);
+    onRead?.();
+  };
+  // Files answer at once, and Node.js cleans up after their answers only in a pause.
+  const size = isOffline ? OFFLINE_READINGS : entries.length;
+  for (let start = 0; start < entries.length; start += size) {
+    await Promise.all(entries.slice(start, start + size).map(read));
+    await pause(0);
+  }
 }
 
 /** Why the facts of these nodes are not the whole truth. A node that was not read gives no error. */
