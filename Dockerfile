@@ -15,4 +15,4 @@ COPY --from=build /build/dist /app
 USER 65532:65532
 # These are the settings of scripts/launch.ts, and a test keeps the two equal.
 ENV MALLOC_ARENA_MAX=1 MALLOC_MMAP_THRESHOLD_=65536
-ENTRYPOINT ["/nodejs/bin/node", "--max-semi-space-size=4", "--heap-growing-percent=15", "--no-parallel-scavenge", "--no-allocation-site-pretenuring", "--expose-gc", "/app/eks-node-labeler.js"]
+ENTRYPOINT ["/nodejs/bin/node", "--max-semi-space-size=2", "--heap-growing-percent=15", "--no-parallel-scavenge", "--no-allocation-site-pretenuring", "--expose-gc", "/app/eks-node-labeler.js"]

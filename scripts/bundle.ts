@@ -31,6 +31,8 @@ export async function bundle(directory: string): Promise<string> {
       dynamicImportInCjs: false,
       minify: true,
       comments: false,
+      // With one character beyond Latin-1, V8 would hold a whole chunk in two bytes for each.
+      charset: "ascii",
     },
   });
   await writeFile(join(directory, "package.json"), '{ "type": "commonjs" }\n');

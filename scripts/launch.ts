@@ -6,7 +6,7 @@
 /** None of these caps the heap, so a fleet of any size still fits. */
 export const NODE_FLAGS: readonly string[] = [
   // By default the young generation grows to many times this, and keeps its pages.
-  "--max-semi-space-size=4",
+  "--max-semi-space-size=2",
   // By default garbage may grow to four times the live data before a full collection.
   "--heap-growing-percent=15",
   // Young collections are now so small that waiting for other threads costs more than it saves.

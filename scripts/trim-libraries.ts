@@ -31,6 +31,12 @@ const REPLACEMENTS: readonly Replacement[] = [
   },
   // Commander starts a process only for a subcommand that is a program of its own.
   { importer: /commander.lib.command\.js$/, module: "node:child_process", contents: "" },
+  // AWS's answers are always Node.js streams, and asking whether one is a web stream loads those.
+  {
+    importer: /util-stream.stream-collector\.js$/,
+    module: "./stream-type-check",
+    contents: "export const isBlob = () => false, isReadableStream = isBlob;",
+  },
   // The log has a destination of its own, and no worker thread.
   { importer: /pino.pino\.js$/, module: "./lib/transport", contents: "module.exports = {};" },
   { importer: /pino.lib.tools\.js$/, module: "./transport", contents: "module.exports = {};" },
