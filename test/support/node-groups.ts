@@ -70,3 +70,30 @@ export function publishedData(name: string): string | undefined {
   console.warn(`Skipping the check against ${name}: it is not in ../shared/data.`);
   return undefined;
 }
+
+export const SYSTEMS = ["al2", "al2023"] as const;
+export const KINDS = SYSTEMS.flatMap((os) =>
+  ["managed", "custom_ami", "self_managed"].map((kind) => [os, kind] as const),
+);
+/** The taint with which a node holds pods off when it could not read its tags. */
+export const HELD = "eks-node-labeler/tags-failed=:NoSchedule";
+
+export const EVERYTHING = {
+  ...WORKERS,
+  kubelet: {
+    ...WORKERS.kubelet,
+    eviction_hard: { "memory.available": "200Mi" },
+    eviction_soft: { "nodefs.available": "15%" },
+    eviction_soft_grace_period: { "nodefs.available": "1m30s" },
+    config: {
+      imageGCHighThresholdPercent: 70,
+      shutdownGracePeriod: "1m",
+      allowedUnsafeSysctls: ["net.core.somaxconn", "kernel.msg*"],
+      memorySwap: { swapBehavior: "LimitedSwap" },
+      staticPodURLHeader: { "X-Note": ["it's $HOME & `more`"] },
+    },
+  },
+  labels: [{ name: "example.com/pool", value: "yes" }, { name: "empty" }],
+  taints: [{ name: "dedicated", value: "batch", effect: "NO_SCHEDULE" }],
+  gate: true,
+};

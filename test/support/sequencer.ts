@@ -2,7 +2,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** Vitest starts the largest files first. These are small but slow, and would leave the cores idle at the end. */
 const SLOW =
-  /\/(terraform-.*|package|image|chart-rollback|controller-api-server|tag-writer)\.test\.ts$/;
+  /\/(terraform-.*|package|image|chart-rollback|controller-api-server|plan-offline|tag-writer|lookups)\.test\.ts$/;
 
 export class SlowFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
