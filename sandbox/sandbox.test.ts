@@ -43,6 +43,25 @@ describe("the cluster", () => {
     watch.stop();
   });
 
+  it("serves a seeded node as it serves one that joined, but for its managedFields", async () => {
+    const [{ name, manifest }] = await sandbox.seed(1);
+    const seeded = await kube.node(name);
+    await kube.delete(`${NODES}/${name}`);
+    await fleet.register({ manifest });
+    const joined = await kube.node(name);
+    const { labels, annotations } = joined.metadata;
+    const own = expect.any(String);
+    const metadata = {
+      name,
+      labels,
+      annotations,
+      uid: own,
+      resourceVersion: own,
+      creationTimestamp: own,
+    };
+    expect(seeded).toEqual({ ...joined, metadata });
+  });
+
   it("keeps its data over a restart, and loses it in a reset", async () => {
     await fleet.joinMany(3);
     await cluster.stopApiServer();

@@ -1,5 +1,5 @@
 import { AwsSimulator } from "./aws/simulator.ts";
-import { Fleet } from "./fleet/fleet.ts";
+import { Fleet, type Machine, type MachineSpecs } from "./fleet/fleet.ts";
 import type { KubeClient } from "./kube/client.ts";
 import type { ControlPlane, ControlPlaneOptions } from "./kube/control-plane.ts";
 import { borrowControlPlane, returnControlPlane } from "./kube/pool.ts";
@@ -62,6 +62,13 @@ export class Sandbox {
   /** Runs a command to its end. */
   run(args: readonly string[], options?: ProgramOptions): Promise<Result> {
     return this.spawn(args, options).result;
+  }
+
+  /** A large fleet that is there before the program starts, at a fraction of the cost of joining it. */
+  async seed(count: number, spec: MachineSpecs = {}): Promise<Machine[]> {
+    const machines = this.fleet.launchMany(count, spec);
+    await this.cluster.storeNodes(machines.map(({ manifest }) => manifest));
+    return machines;
   }
 
   /** Kills programs, lifts faults, empties both logs, and deletes nodes, pods and instances. */

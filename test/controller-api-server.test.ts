@@ -48,7 +48,7 @@ it.each([
   ["the watch is refused with 410", { verb: "watch" }],
   ["a page has expired", ({ path }) => path.includes("continue=")],
 ])("lists again when %s", async (_, match) => {
-  await fleet.joinMany(201, { bytes: 0 });
+  await sandbox.seed(201, { bytes: 0 });
   const refusal = proxy.inject({ kind: "status", status: 410, times: 1, match });
   await sandbox.start();
   await watching();
@@ -59,7 +59,7 @@ it.each([
 });
 
 it("finishes its first list although EC2 hangs and then every write does", async () => {
-  await fleet.joinMany(801, { bytes: 0 });
+  await sandbox.seed(801, { bytes: 0 });
   const hang = aws.inject({ kind: "hang" });
   await (await sandbox.start()).stop();
   expect(proxy.writes()).toEqual([]);

@@ -84,7 +84,7 @@ describe("finding the instance", () => {
   });
 
   it("reads 1,000 nodes in five pages and five calls of 200", async () => {
-    await fleet.joinMany(1000, { bytes: 0 });
+    await sandbox.seed(1000, { bytes: 0 });
     const { logs } = await sandbox.run(["run", "--once", "--dry-run"]);
     expect(logs.filter(({ msg }) => msg === "would update node")).toHaveLength(1000);
     expect(proxy.matching({ verb: "list" })).toHaveLength(5);
@@ -110,7 +110,7 @@ describe("when EC2 fails", () => {
   });
 
   it("backs a throttled batch off as one batch", async () => {
-    await fleet.joinMany(200, (index) => ({ bytes: 0, zone: `us-east-1${"abc"[index % 3]}` }));
+    await sandbox.seed(200, (index) => ({ bytes: 0, zone: `us-east-1${"abc"[index % 3]}` }));
     aws.inject({ kind: "throttle", times: 3 });
     const { code } = await sandbox.run(["run", "--once", "--dry-run"]);
     expect(code).toBe(0);

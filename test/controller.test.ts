@@ -212,7 +212,7 @@ describe("a running controller", () => {
   });
 
   it("labels a new node ahead of a backlog", async () => {
-    await fleet.joinMany(150, { bytes: 0 });
+    await sandbox.seed(150, { bytes: 0 });
     const held = proxy.inject({ kind: "hold", match: { verb: "patch" } });
     const program = await sandbox.start();
     await expect.poll(() => held.hits).toBe(32);

@@ -68,7 +68,7 @@ describe("what is tagged", () => {
   });
 
   it("changes a value on 500 nodes in a few shared calls, and the next pass writes nothing", async () => {
-    const machines = await fleet.joinMany(500, (index) => ({
+    const machines = await sandbox.seed(500, (index) => ({
       bytes: 0,
       zone: ZONES[index % 3],
       labels: { "eks.amazonaws.com/capacityType": "ON_DEMAND" },
@@ -84,7 +84,7 @@ describe("what is tagged", () => {
   });
 
   it("stays inside the token bucket when no two instances can share a call", async () => {
-    const machines = await fleet.joinMany(120, { bytes: 0 });
+    const machines = await sandbox.seed(120, { bytes: 0 });
     expect((await once([{ name: "node", expr: "node.name" }])).code).toBe(0);
     expect(lacking(machines, "node")).toEqual([]);
     expect(tagWrites(sandbox).map(({ error }) => error)).toEqual(machines.map(() => undefined));

@@ -116,7 +116,7 @@ it("labels a fleet under a tight priority level with few 429s, and keeps its Lea
 });
 
 it("serves a node that joins while the first list is still being read", async () => {
-  await fleet.joinMany(201, { bytes: 0 });
+  await sandbox.seed(201, { bytes: 0 });
   const secondPage = proxy.hold(({ path }) => path.includes("continue="));
   sandbox.spawn([], { config });
   await secondPage.hit;

@@ -15,6 +15,9 @@ export interface MachineSpec extends InstanceSpec, NodeSpec {
   asKubelet?: boolean;
 }
 
+/** One spec for all, or one for each by its index. */
+export type MachineSpecs = MachineSpec | ((index: number) => MachineSpec);
+
 /** An instance and the node that it registers. */
 export interface Machine {
   /** The node's name. */
@@ -50,6 +53,12 @@ export class Fleet {
     };
   }
 
+  launchMany(count: number, spec: MachineSpecs = {}): Machine[] {
+    return Array.from({ length: count }, (_, index) =>
+      this.launch(typeof spec === "function" ? spec(index) : spec),
+    );
+  }
+
   /** Registers a node and returns it as it was born. One that is Ready then loses its not-ready taint. */
   async register({
     manifest,
@@ -71,13 +80,8 @@ export class Fleet {
     return machine;
   }
 
-  async joinMany(
-    count: number,
-    spec: MachineSpec | ((index: number) => MachineSpec) = {},
-  ): Promise<Machine[]> {
-    const machines = Array.from({ length: count }, (_, index) =>
-      this.launch(typeof spec === "function" ? spec(index) : spec),
-    );
+  async joinMany(count: number, spec: MachineSpecs = {}): Promise<Machine[]> {
+    const machines = this.launchMany(count, spec);
     await concurrently(machines, 32, (machine) => this.register(machine));
     return machines;
   }

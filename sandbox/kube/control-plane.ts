@@ -7,7 +7,7 @@ import { freePort, LOOPBACK, servingCertificate, type Certificate } from "../loo
 import { tool } from "../tools.ts";
 import { KubeClient } from "./client.ts";
 import { Etcd } from "./etcd.ts";
-import { NODES } from "./objects.ts";
+import { NODES, type Node, type NodeManifest } from "./objects.ts";
 import { awaitPolicies } from "./admission-policies.ts";
 
 export interface ControlPlaneOptions {
@@ -152,16 +152,26 @@ export class ControlPlane {
   }
 
   /**
-   * Makes every node look as if it had registered `seconds` ago. The API server lets nobody set a
-   * creation time, so this writes to etcd, and a running controller may not notice.
+   * Writes nodes to etcd, as if they had registered `seconds` ago. The API server lets nobody set a
+   * creation time, and a running controller may not notice a new one.
    */
-  async backdateNodes(seconds = 3600): Promise<void> {
+  async storeNodes(nodes: readonly (Node | NodeManifest)[], seconds = 0): Promise<void> {
     const creationTimestamp = new Date(Date.now() - seconds * 1000).toISOString();
-    for (const node of await this.admin.nodes()) {
-      const metadata = { ...node.metadata, creationTimestamp, resourceVersion: undefined };
+    const entries = nodes.map((node) => {
+      const metadata = {
+        uid: randomUUID(),
+        ...node.metadata,
+        creationTimestamp,
+        resourceVersion: undefined,
+      };
       const stored = JSON.stringify({ ...node, apiVersion: "v1", kind: "Node", metadata });
-      await new Etcd(this.etcdUrl).put(`/registry/minions/${metadata.name}`, stored);
-    }
+      return [`/registry/minions/${metadata.name}`, stored] as const;
+    });
+    await new Etcd(this.etcdUrl).put(entries);
+  }
+
+  async backdateNodes(seconds = 3600): Promise<void> {
+    await this.storeNodes(await this.admin.nodes(), seconds);
   }
 
   /** Takes the cluster back to how it started. Gives false where only a new one would be the same. */

@@ -10,6 +10,9 @@ interface Range {
   kvs?: { key: string; create_revision: string }[];
 }
 
+/** etcd takes 1.5 MiB in one request. */
+const PUTS_IN_A_CALL = 50;
+
 const encode = (text: string): string => Buffer.from(text).toString("base64");
 /** "0" is the character after "/". */
 const under = (directory: string): object => ({
@@ -21,8 +24,11 @@ const REGISTRY = { ...under("/registry"), keys_only: true };
 export class Etcd {
   constructor(private readonly url: string) {}
 
-  async put(key: string, value: string): Promise<void> {
-    await this.call("put", { key: encode(key), value: encode(value) });
+  async put(entries: readonly (readonly [key: string, value: string])[]): Promise<void> {
+    const puts = entries.map(([key, value]) => ({
+      request_put: { key: encode(key), value: encode(value) },
+    }));
+    while (puts.length > 0) await this.call("txn", { success: puts.splice(0, PUTS_IN_A_CALL) });
   }
 
   async delete(key: string): Promise<void> {

@@ -23,8 +23,9 @@ export class PodRunner {
 
   async #run(): Promise<void> {
     while (!this.#stopper.signal.aborted) {
+      // The cache answers at a fraction of the cost, and a stale pod is put right in the next round.
       const pods = await this.sandbox.kube.list<any>(
-        "/api/v1/pods?fieldSelector=spec.nodeName!%3D",
+        "/api/v1/pods?fieldSelector=spec.nodeName!%3D&resourceVersion=0",
       );
       await Promise.all(pods.map((pod) => this.#sync(pod).catch(unlessGone)));
       await sleep(SYNC_MS);
