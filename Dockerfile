@@ -1,5 +1,5 @@
 # The bundle is plain JavaScript, so one native build serves every target platform.
-FROM --platform=$BUILDPLATFORM node:24-bookworm-slim AS build
+FROM --platform=$BUILDPLATFORM node:26-trixie-slim AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
@@ -9,7 +9,7 @@ COPY src src
 RUN npm run build && cp LICENSE dist/ && chmod -R a+rX dist
 
 # No shell, no package manager and no node_modules.
-FROM gcr.io/distroless/nodejs24-debian13:nonroot
+FROM gcr.io/distroless/nodejs26-debian13:nonroot
 COPY --from=build /build/dist /app
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532

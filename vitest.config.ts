@@ -9,10 +9,7 @@ const common = {
   // Node.js would parse the AWS SDK once more, only to learn that it is CommonJS.
   execArgv: ["--no-experimental-detect-module"],
   // A test that names no simulator reaches a closed port, and never AWS.
-  env: {
-    ...awsEnvironment("http://127.0.0.1:1"),
-    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
-  },
+  env: awsEnvironment("http://127.0.0.1:1"),
 };
 
 export default defineConfig({

@@ -15,10 +15,13 @@ interface Recording {
 
 /** A labeler that knows every patch in advance, and so shows what the API server allows. */
 export class Limit {
-  private constructor(
-    private readonly rig: Rig,
-    private readonly recordings: Map<string, Recording>,
-  ) {}
+  private readonly rig: Rig;
+  private readonly recordings: Map<string, Recording>;
+
+  private constructor(rig: Rig, recordings: Map<string, Recording>) {
+    this.rig = rig;
+    this.recordings = recordings;
+  }
 
   /** Learns the labeler's patches from an untimed run through the recording proxy. */
   static async record(rig: Rig): Promise<Limit> {

@@ -1,8 +1,6 @@
-import { execFileSync } from "node:child_process";
 import { availableParallelism, cpus } from "node:os";
 import { Command, InvalidArgumentError } from "commander";
 import { columns } from "../sandbox/columns.ts";
-import { builtProgram, tool } from "../sandbox/index.ts";
 import { report, type Figure } from "./figures.ts";
 import { Rig, type Workload } from "./rig.ts";
 import { joinWhileBusy, tagEdit } from "./workloads/busy.ts";
@@ -88,10 +86,7 @@ const chosen = (names.includes("all") ? Object.keys(WORKLOADS) : names).map((nam
   return { name, workload };
 });
 
-// The image runs Node.js 24, so that is what is timed.
-process.env.LABELER_NODE ||= await tool("node");
-const subject =
-  options.labeler ?? `Node.js ${execFileSync(builtProgram()[0], ["--version"]).toString().trim()}`;
+const subject = options.labeler ?? `Node.js ${process.version}`;
 console.log(`${subject} on ${availableParallelism()} cores of ${cpus()[0]?.model}`);
 
 const rig = await Rig.start({ labeler: options.labeler, resyncSeconds: options.resync });

@@ -49,11 +49,12 @@ export class Rig {
   private readonly registered = new Set<string>();
   private readonly observers: Observer[] = [];
   private restoreTags = (): void => {};
+  readonly sandbox: Sandbox;
+  readonly options: RigOptions;
 
-  private constructor(
-    readonly sandbox: Sandbox,
-    readonly options: RigOptions,
-  ) {
+  private constructor(sandbox: Sandbox, options: RigOptions) {
+    this.sandbox = sandbox;
+    this.options = options;
     this.account = sandbox.account;
   }
 

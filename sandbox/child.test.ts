@@ -18,7 +18,7 @@ it("leaves no child and no directory when the parent is killed", async () => {
     import { Child, scratchDirectory } from ${JSON.stringify(new URL("child.ts", import.meta.url))};
     new Child(process.execPath, ["-e", ${JSON.stringify(serve)}]);
     console.log(scratchDirectory().path);`;
-  const parent = new Child(process.execPath, ["--import=tsx", "--input-type=module", "-e", script]);
+  const parent = new Child(process.execPath, ["--input-type=module", "-e", script]);
   const directory = await parent.until("it printed", () => parent.stdout.trim());
   await expect.poll(() => listening(port)).toBe(true);
   expect(existsSync(directory)).toBe(true);

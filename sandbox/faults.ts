@@ -21,8 +21,8 @@ export class Faults<Fault extends { times?: number }> {
   private readonly entries = new Set<Entry<Fault>>();
 
   add(fault: Fault): Injection {
-    const [hit, onHit] = latch();
-    const [lifted, release] = latch();
+    const { promise: hit, resolve: onHit } = Promise.withResolvers<void>();
+    const { promise: lifted, resolve: release } = Promise.withResolvers<void>();
     const lift = (): void => {
       this.entries.delete(entry);
       release();
@@ -52,9 +52,4 @@ export class Faults<Fault extends { times?: number }> {
   liftAll(): void {
     for (const entry of this.entries) entry.lift();
   }
-}
-
-function latch(): [Promise<void>, () => void] {
-  let open!: () => void;
-  return [new Promise<void>((resolve) => (open = resolve)), open];
 }

@@ -35,12 +35,10 @@ export interface Result extends Exit {
   logs: LogLine[];
 }
 
-/** The Node.js binary under test, the flags that the program ships with, and the bundle. */
+/** This Node.js, the flags that the program ships with, and the bundle. */
 export function builtProgram(): [node: string, ...args: string[]] {
   const dist = fileURLToPath(new URL("../dist/eks-node-labeler.js", import.meta.url));
-  const node = process.env.LABELER_NODE || process.execPath;
-  const preload = process.env.LABELER_PRELOAD ? [`--require=${process.env.LABELER_PRELOAD}`] : [];
-  return [node, ...NODE_FLAGS, ...preload, resolve(process.env.LABELER_BIN || dist)];
+  return [process.execPath, ...NODE_FLAGS, resolve(process.env.LABELER_BIN || dist)];
 }
 
 /** The built program, in an empty directory that is also its home. */
@@ -62,9 +60,7 @@ export class Program extends Child {
         // With none at all, Kubernetes clients fall back on whatever listens on port 8080.
         KUBECONFIG: options.kubeconfig ?? join(scratch.path, "no-kubeconfig"),
         CONFIG_FILE: options.config === undefined ? undefined : join(scratch.path, CONFIG_FILE),
-        // No public authority is needed here, and Node.js 20 would take 15 ms to load its own list.
-        NODE_OPTIONS: "--use-openssl-ca",
-        SSL_CERT_FILE: "/dev/null",
+        NODE_COMPILE_CACHE: options.command ? undefined : process.env.LABELER_COMPILE_CACHE,
         ...ENVIRONMENT,
         ...awsEnvironment(options.awsEndpoint),
         ...options.env,

@@ -28,14 +28,17 @@ export class Sandbox {
   readonly kube: KubeClient;
   readonly fleet: Fleet;
   private readonly programs = new Set<Program>();
+  readonly cluster: ControlPlane;
+  readonly proxy: KubeProxy;
+  readonly aws: AwsSimulator;
+  /** What programs run as by default: the original's rights, through the proxy. */
+  readonly account: ServiceAccount;
 
-  constructor(
-    readonly cluster: ControlPlane,
-    readonly proxy: KubeProxy,
-    readonly aws: AwsSimulator,
-    /** What programs run as by default: the original's rights, through the proxy. */
-    readonly account: ServiceAccount,
-  ) {
+  constructor(cluster: ControlPlane, proxy: KubeProxy, aws: AwsSimulator, account: ServiceAccount) {
+    this.cluster = cluster;
+    this.proxy = proxy;
+    this.aws = aws;
+    this.account = account;
     this.kube = cluster.admin;
     this.fleet = new Fleet(this.kube, aws);
   }

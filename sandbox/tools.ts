@@ -18,7 +18,6 @@ const PACKAGES = {
   opentofu: ["opentofu=1.11.5", "terraform-provider-aws=6.46.0"],
   shell: ["shellcheck=0.11.0", "jq=1.8.2", "actionlint=1.7.12"],
   python: ["python=3.11", "pyyaml=6.0.3", "requests=2.34.2", "jsonpatch=1.33"],
-  nodejs: ["nodejs=24.16.0"],
 } as const;
 
 type Group = keyof typeof PACKAGES;
@@ -38,7 +37,6 @@ const GROUP_OF = {
   jq: "shell",
   actionlint: "shell",
   python: "python",
-  node: "nodejs",
 } as const satisfies Record<string, Group>;
 
 export type ToolName = keyof typeof GROUP_OF | "promtool" | "cloud-init";

@@ -15,7 +15,7 @@ export async function bundle(directory: string): Promise<string> {
     cwd: root,
     input: { "eks-node-labeler": "src/main.ts" },
     platform: "node",
-    transform: { target: "node20" },
+    transform: { target: "node26" },
     // The AWS SDK's CommonJS build cannot be tree-shaken.
     resolve: { mainFields: ["module", "main"] },
     plugins: [

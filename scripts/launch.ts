@@ -1,6 +1,6 @@
 /**
  * How the program is launched: by the installed command, the image, the sandbox and the benchmark.
- * Every flag must exist in each Node.js from 20 on, because Node.js refuses to start on an unknown one.
+ * Every flag must exist in each Node.js from 26 on, because Node.js refuses to start on an unknown one.
  */
 
 /** None of these caps the heap, so a fleet of any size still fits. */

@@ -2,7 +2,7 @@
  * Rewrites the built-in table of instance types.
  *
  *   aws ec2 describe-instance-types --region us-east-1 --output json > us-east-1.json
- *   npx tsx scripts/refresh-instance-types.ts --sizes us-east-1.json
+ *   node scripts/refresh-instance-types.ts --sizes us-east-1.json
  *
  * `--limits`, `--info` and `--sizes` each take a file or a URL. Repeat `--sizes` to cover more regions.
  */

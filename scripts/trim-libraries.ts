@@ -21,7 +21,10 @@ const REPLACEMENTS: readonly Replacement[] = [
     module: "./gen/index.js",
     contents: "export let createConfiguration, ServerConfiguration;",
   },
-  { importer: KUBECONFIG, module: "node-fetch", contents: "export let Headers;" },
+  { importer: KUBECONFIG, module: "undici", contents: "export let Agent, ProxyAgent;" },
+  { importer: KUBECONFIG, module: "socks", contents: "export let SocksClient;" },
+  // Kubeconfigs are parsed by the YAML library that reads our own config.
+  { importer: /client-node.dist.\w+\.js$/, module: "js-yaml", contents: "export let load;" },
   {
     importer: KUBECONFIG,
     module: SOCKS.id,
@@ -30,7 +33,11 @@ const REPLACEMENTS: readonly Replacement[] = [
     }`,
   },
   // Commander starts a process only for a subcommand that is a program of its own.
-  { importer: /commander.lib.command\.js$/, module: "node:child_process", contents: "" },
+  {
+    importer: /commander.lib.command\.js$/,
+    module: "node:child_process",
+    contents: "export default {};",
+  },
   // AWS's answers are always Node.js streams, and asking whether one is a web stream loads those.
   {
     importer: /util-stream.stream-collector\.js$/,

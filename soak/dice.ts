@@ -3,11 +3,13 @@ import { createHash } from "node:crypto";
 /** Seeded choices. Each stream stands alone, so one's timing does not disturb another's order. */
 export class Dice {
   private rolls = 0;
+  private readonly seed: number;
+  private readonly stream: string;
 
-  constructor(
-    private readonly seed: number,
-    private readonly stream: string,
-  ) {}
+  constructor(seed: number, stream: string) {
+    this.seed = seed;
+    this.stream = stream;
+  }
 
   between(low: number, high: number): number {
     const hash = createHash("sha256").update(`${this.seed} ${this.stream} ${this.rolls++}`);

@@ -14,11 +14,13 @@ export class History {
   private readonly versions = new Map<string, string>();
   private revision = 0;
   private watch?: Watch;
+  private readonly kube: KubeClient;
+  private readonly sink: Sink;
 
-  constructor(
-    private readonly kube: KubeClient,
-    private readonly sink: Sink,
-  ) {}
+  constructor(kube: KubeClient, sink: Sink) {
+    this.kube = kube;
+    this.sink = sink;
+  }
 
   /**
    * A restarted API server can watch only from its own start. What came before is read from etcd's

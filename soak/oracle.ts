@@ -47,8 +47,11 @@ export class Oracle {
   private readonly registering = new Map<string, NodeLike>();
   private readonly wishes = new Map<string, Wish[]>();
   private readonly foreignTags = new Map<string, Set<string>>();
+  private readonly now: () => number;
 
-  constructor(private readonly now: () => number = Date.now) {}
+  constructor(now: () => number = Date.now) {
+    this.now = now;
+  }
 
   violate(check: Check, message: string): void {
     this.violations.push({ check, message });

@@ -13,13 +13,16 @@ export class Replicas {
   private formerHolds = 0;
   private juniorEndpoint!: Endpoint;
   private readonly dismissed = new WeakSet<Program>();
+  private readonly sandbox: Sandbox;
+  private readonly oracle: Oracle;
+  /** The last config that was good. */
+  private config: Config;
 
-  constructor(
-    private readonly sandbox: Sandbox,
-    private readonly oracle: Oracle,
-    /** The last config that was good. */
-    private config: Config,
-  ) {}
+  constructor(sandbox: Sandbox, oracle: Oracle, config: Config) {
+    this.sandbox = sandbox;
+    this.oracle = oracle;
+    this.config = config;
+  }
 
   async start(): Promise<void> {
     ({ kubeconfig: this.kubeconfig } = await this.sandbox.serviceAccount({

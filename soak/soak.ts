@@ -32,12 +32,14 @@ export class Soak implements Stage {
   /** Attempts to patch a node or to change a tag. */
   private writes = 0;
   private readonly memoryMiB: number[] = [];
+  readonly sandbox: Sandbox;
+  private readonly seed: number;
+  private readonly narrate: (event: string) => void;
 
-  constructor(
-    readonly sandbox: Sandbox,
-    private readonly seed: number,
-    private readonly narrate: (event: string) => void,
-  ) {
+  constructor(sandbox: Sandbox, seed: number, narrate: (event: string) => void) {
+    this.sandbox = sandbox;
+    this.seed = seed;
+    this.narrate = narrate;
     this.world = new World(sandbox, this.oracle, this.agenda, new Dice(seed, "world"));
     this.replicas = new Replicas(sandbox, this.oracle, configOf(this.world.settings));
     this.history = new History(sandbox.kube, this.oracle);

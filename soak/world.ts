@@ -27,13 +27,17 @@ export class World {
   joined = 0;
   private readonly members = new Map<string, Member>();
   private readonly formerSettings: { settings: Settings; until: number }[] = [];
+  private readonly sandbox: Sandbox;
+  private readonly oracle: Oracle;
+  private readonly agenda: Agenda;
+  private readonly dice: Dice;
 
-  constructor(
-    private readonly sandbox: Sandbox,
-    private readonly oracle: Oracle,
-    private readonly agenda: Agenda,
-    private readonly dice: Dice,
-  ) {}
+  constructor(sandbox: Sandbox, oracle: Oracle, agenda: Agenda, dice: Dice) {
+    this.sandbox = sandbox;
+    this.oracle = oracle;
+    this.agenda = agenda;
+    this.dice = dice;
+  }
 
   async populate(): Promise<void> {
     const { aws, kube } = this.sandbox;

@@ -2,7 +2,6 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import { afterAll, describe, expect, it } from "vitest";
-import { builtProgram, hasTools, tool } from "../sandbox/index.ts";
 import { listen, LOOPBACK, shutDown } from "../sandbox/loopback.ts";
 import { CAPACITY_TYPE, controllerSandbox } from "./support/controller.ts";
 
@@ -30,7 +29,7 @@ afterAll(async () => {
   await shutDown(forwarder);
 });
 
-describe.skipIf(!(await hasTools("node")))("HTTPS_PROXY, on the image's Node.js", () => {
+describe("HTTPS_PROXY", () => {
   it.each([
     ["carries the calls to AWS, and none to the API server", "", [`${LOOPBACK}:${awsPort}`]],
     ["gives way to NO_PROXY", `.internal,${LOOPBACK}`, []],
@@ -39,7 +38,6 @@ describe.skipIf(!(await hasTools("node")))("HTTPS_PROXY, on the image's Node.js"
     const machine = await fleet.join();
     const NODE_EXTRA_CA_CERTS = cluster.writeFile("aws-ca.crt", cluster.certificate.cert);
     const { code, stderr } = await sandbox.run(["run", "--once"], {
-      command: [await tool("node"), ...builtProgram().slice(1)],
       awsEndpoint: `https://${LOOPBACK}:${awsPort}`,
       env: { HTTPS_PROXY, NO_PROXY, NODE_EXTRA_CA_CERTS },
     });

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Child, hasTools, scratchDirectory } from "../sandbox/index.ts";
 import { readBoot } from "../src/node-groups/boot/boot.ts";
@@ -64,7 +64,7 @@ describe.skipIf(!(await hasTools("cloud-init", "python")))("the order of parts",
     });
 
   test("is cloud-init's own, for every encoding and type", async () => {
-    const samples = fc.sample(userData, { seed: 3, numRuns: 200 });
+    const samples = await fc.sample(userData, { seed: 3, numRuns: 200 });
     const marks = (texts) => texts.join().match(/mark\d+/g) ?? [];
     const theirs = (await cloudInitScripts(samples)).map((scripts) =>
       marks(scripts.map(({ text }) => text)),
@@ -93,7 +93,7 @@ test("the reader gives the flags that real bash delivers, or says that it cannot
   }
   writeFileSync(join(bin, "bootstrap.sh"), BOOTSTRAP, { mode: 0o755 });
 
-  const scripts = fc.sample(bootScript, { seed: 14, numRuns: 400 });
+  const scripts = await fc.sample(bootScript, { seed: 14, numRuns: 400 });
   scripts.forEach((text, index) => {
     mkdirSync(join(scratch.path, `${index}`));
     writeFileSync(join(scratch.path, `${index}/script`), text.replaceAll("/etc/eks/", `${bin}/`));

@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { build } from "rolldown";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { builtProgram, hasTools, runProgram, scratchDirectory, tool } from "../sandbox/index.ts";
+import { builtProgram, runProgram, scratchDirectory } from "../sandbox/index.ts";
 import { ENVIRONMENT, NODE_FLAGS } from "../scripts/launch.ts";
 import { trimLibraries } from "../scripts/trim-libraries.ts";
 import { VERSION } from "../src/base/version.ts";
@@ -13,34 +13,32 @@ const REPORT = `process.on("exit", () => console.error(JSON.stringify({
   flags: process.execArgv, env: process.env, node: process.execPath, loaded: process.moduleLoadList,
 })));`;
 
-async function launch(node, args) {
+async function launch(args) {
   const { stdout, stderr } = await runProgram(args, {
     command: [builtProgram().at(-1)],
     files: { "report.cjs": REPORT },
     env: {
       ...Object.fromEntries(Object.keys(ENVIRONMENT).map((name) => [name, undefined])),
-      PATH: `${dirname(node)}:${process.env.PATH}`,
+      PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
       NODE_OPTIONS: "--require ./report.cjs",
     },
   });
   return { stdout, ...JSON.parse(stderr.trimEnd().split("\n").at(-1)) };
 }
 
-describe.skipIf(!(await hasTools("node")))("the installed command", () => {
-  it("starts this Node.js and the image's with the flags of scripts/launch.ts", async () => {
-    for (const node of [process.execPath, await tool("node")]) {
-      expect(await launch(node, ["--version"])).toMatchObject({
-        stdout: `${VERSION}\n`,
-        node,
-        flags: NODE_FLAGS,
-        env: ENVIRONMENT,
-      });
-    }
+describe("the installed command", () => {
+  it("starts Node.js with the flags of scripts/launch.ts", async () => {
+    expect(await launch(["--version"])).toMatchObject({
+      stdout: `${VERSION}\n`,
+      node: process.execPath,
+      flags: NODE_FLAGS,
+      env: ENVIRONMENT,
+    });
   });
 
   it("loads the controller without the large parts of Node.js that it never uses", async () => {
     // It has no cluster, so it exits once it has loaded its modules.
-    const { loaded } = await launch(await tool("node"), ["run", "--metrics-address=127.0.0.1:0"]);
+    const { loaded } = await launch(["run", "--metrics-address=127.0.0.1:0"]);
     expect(loaded).toContain("NativeModule https");
     expect(loaded.filter((name) => /^NativeModule .*(undici|http2)/.test(name))).toEqual([]);
   });

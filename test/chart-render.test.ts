@@ -1,5 +1,5 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { hasTools, runProgram, scratchDirectory } from "../sandbox/index.ts";
@@ -104,9 +104,8 @@ describe.skipIf(!(await hasTools("helm")))("the chart", () => {
         "🙂",
       ];
       const textOf = (alphabet) => fc.string({ unit: fc.constantFrom(...alphabet), minLength: 1 });
-      const texts = [pieces, pieces.slice(0, 6)].flatMap((alphabet) =>
-        fc.sample(textOf(alphabet), { numRuns: 300, seed: 1 }),
-      );
+      const sample = (alphabet) => fc.sample(textOf(alphabet), { numRuns: 300, seed: 1 });
+      const texts = [...(await sample(pieces)), ...(await sample(pieces.slice(0, 6)))];
       // One rendering of the chart's own template serves every text.
       const scratch = scratchDirectory();
       onTestFinished(() => scratch.remove());

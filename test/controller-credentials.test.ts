@@ -122,6 +122,23 @@ describe("kubeconfig files", () => {
     expect(new Set(proxy.requests.map(uses(second)))).toEqual(new Set([true]));
   });
 
+  it("follows YAML's merge keys, in a file with a BOM and CRLF", async () => {
+    const lines = [
+      "current-context: one",
+      `contexts: [${JSON.stringify(context("one", "b"))}]`,
+      "clusters:",
+      `- { name: there, cluster: &there ${JSON.stringify(authority)} }`,
+      "- { name: here, cluster: { <<: *there } }",
+      "users:",
+      `- { name: a, user: &a { token: ${second} } }`,
+      "- { name: b, user: { <<: *a } }",
+    ];
+    const kubeconfig = cluster.writeFile("merged", `\uFEFF${lines.join("\r\n")}`);
+    const { code, stderr } = await sandbox.run(["run", "--once"], { kubeconfig });
+    expect(code, stderr).toBe(0);
+    expect(new Set(proxy.requests.map(uses(second)))).toEqual(new Set([true]));
+  });
+
   it("speaks plain HTTP where told to, as to kubectl proxy", async ({ onTestFinished }) => {
     const relay = createServer((request, response) => {
       void sandbox.account.client.text("GET", request.url).then((body) => response.end(body));

@@ -24,7 +24,7 @@ const [, capabilities] = /CapEff:\\s(\\w+)/.exec(fs.readFileSync("/proc/self/sta
 JSON.stringify({ uid: process.getuid(), gid: process.getgid(), write, capabilities, node: process.version });
 `;
 
-describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image", () => {
+describe.skipIf(!canRunImage() || !(await hasTools("helm")))("the image", () => {
   let scratch, image, sandbox;
   const mount = (path, files) => {
     mkdirSync(join(image.root, path), { recursive: true });
@@ -55,9 +55,9 @@ describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image"
     expect(Object.fromEntries(image.env.map((pair) => pair.split("=")))).toEqual(ENVIRONMENT);
   });
 
-  it("starts Node.js 24 as the chart's user, with no capabilities and nowhere to write", async () => {
+  it("starts Node.js as the chart's user, with no capabilities and nowhere to write", async () => {
     const { runAsUser, runAsGroup } = podOf(await render()).spec.securityContext;
-    const command = await containerCommand({ ...image, entrypoint: image.entrypoint.slice(0, 1) });
+    const command = containerCommand({ ...image, entrypoint: image.entrypoint.slice(0, 1) });
     const { stdout, stderr } = await runProgram(["--print", PROBE], { command });
     expect(stderr).toBe("");
     expect(JSON.parse(stdout)).toEqual({
@@ -65,7 +65,7 @@ describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image"
       gid: runAsGroup,
       write: "EROFS",
       capabilities: "0000000000000000",
-      node: expect.stringMatching(/^v24\./),
+      node: process.version,
     });
   });
 
@@ -86,7 +86,7 @@ describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image"
       namespace: "default",
     });
 
-    const command = await containerCommand(image);
+    const command = containerCommand(image);
     const { hostname, port } = new URL(proxy.url);
     const env = {
       KUBECONFIG: undefined,
@@ -138,7 +138,7 @@ describe.skipIf(!(await canRunImage()) || !(await hasTools("helm")))("the image"
       const { name } = await sandbox.fleet.join({ spot: true });
 
       const result = await sandbox.run(["run", "--once"], {
-        command: await containerCommand(image),
+        command: containerCommand(image),
         kubeconfig: "/mounted/kubeconfig",
         env: {
           AWS_ACCESS_KEY_ID: undefined,

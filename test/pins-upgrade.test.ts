@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterAll, beforeEach, describe, expect, it } from "vitest";
 import { hasTools, startSandbox } from "../sandbox/index.ts";
 import {
@@ -217,7 +217,8 @@ it("never has too many holders over random joins, cordons, failures and restarts
     expect.poll(async () => Math.min(count, await eligible("")) - (await eligible(PIN))).toBe(0);
 
   const step = fc.tuple(fc.noBias(fc.nat(events.length - 1)), fc.noBias(fc.nat(999)));
-  for (const [index, [event, pick]] of fc.sample(step, { seed: 4, numRuns: 120 }).entries()) {
+  const steps = await fc.sample(step, { seed: 4, numRuns: 120 });
+  for (const [index, [event, pick]] of steps.entries()) {
     // Trouble goes to a holder, since that is what makes a pin move.
     const holders = await holdersIn(sandbox);
     const target = live.find(({ name }) => name === holders[pick % holders.length]) ?? live[0];

@@ -1,6 +1,6 @@
 import { AutoScaling } from "@aws-sdk/client-auto-scaling";
 import { EC2 } from "@aws-sdk/client-ec2";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import {
   clientConfig,
@@ -156,7 +156,10 @@ describe.skipIf(!(await hasTools("kube-controller-manager")))("workloads", () =>
       config: { labels: [{ name: "agent", value: "wanted" }] },
     });
     await sandbox.cluster.backdateNodes();
-    const samples = fc.sample(fc.array(toleration, { maxLength: 4 }), { seed: 1, numRuns: 120 });
+    const samples = await fc.sample(fc.array(toleration, { maxLength: 4 }), {
+      seed: 1,
+      numRuns: 120,
+    });
     await concurrently([...samples.entries()], 8, ([index, tolerations]) =>
       kube.create(PODS, {
         metadata: { name: `pod-${index}` },

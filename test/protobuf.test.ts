@@ -1,6 +1,6 @@
 /** Our reader of protobuf, against the JSON of the same objects from the real API server. */
 import { buffer } from "node:stream/consumers";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterAll, expect, it } from "vitest";
 import { NODES as NODES_PATH, startSandbox } from "../sandbox/index.ts";
 import { KubeClient } from "../src/kube/client.ts";
@@ -25,7 +25,7 @@ const whatWeRead = (node) => ({
 
 it("lists and watches nodes as their JSON has them", async () => {
   const { metadata } = await kube.get(NODES_PATH);
-  const texts = fc.sample(fc.string({ unit: "grapheme", maxLength: 120 }), {
+  const texts = await fc.sample(fc.string({ unit: "grapheme", maxLength: 120 }), {
     seed: 20270102,
     numRuns: 200,
   });
@@ -117,7 +117,7 @@ it("reads the server's refusals, in an answer and in a watch", async () => {
   ).rejects.toMatchObject({ code: 410 });
 });
 
-it("finds the frames of a watch wherever the stream is cut, and refuses a cut message", () => {
+it("finds the frames of a watch wherever the stream is cut, and refuses a cut message", async () => {
   const framed = (bytes) => Buffer.concat([Buffer.from([0, 0, 0, bytes.length]), bytes]);
   const property = fc.property(
     fc.array(fc.uint8Array({ maxLength: 20 })),
@@ -129,6 +129,6 @@ it("finds the frames of a watch wherever the stream is cut, and refuses a cut me
       expect(found).toEqual(frames);
     },
   );
-  fc.assert(property, { seed: 20270102 });
+  await fc.assert(property, { seed: 20270102 });
   expect(() => decode(NODE, Buffer.from("k8s\0\x12\x05\x0a"))).toThrow("malformed");
 });

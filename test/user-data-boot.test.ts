@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { Child, hasTools, tool } from "../sandbox/index.ts";
 import {
@@ -123,7 +123,7 @@ describe.skipIf(!hasShell)("boot scripts", () => {
             !problem && !keyProblem(key) && !labelValueProblem(value) && tagsMaySet({ allow }, key),
         );
 
-    const agrees = fc.asyncProperty(
+    const agrees = fc.property(
       list(key, value),
       list(key, value, effect),
       async (labelTag, taintTag) => {

@@ -1,5 +1,5 @@
 /** Each random node is registered twice: once through the webhook, and once for the controller alone. */
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterAll, beforeAll, beforeEach, expect, it, vi } from "vitest";
 import { addGroup, hasTools, NODES, startSandbox } from "../sandbox/index.ts";
 import { stateOf as flatten } from "../soak/model.ts";
@@ -214,8 +214,8 @@ const isGated = (state) => `taint ${GATE.key}:NoSchedule` in state;
 it.each(Array.from({ length: SEEDS }, (_, index) => index + 1))(
   "rejects no registration, and ends where the controller alone does (seed %i)",
   async (seed) => {
-    const [rules] = fc.sample(config, { seed, numRuns: 1, unbiased: true });
-    const specs = fc.sample(machine, { seed, numRuns: NODES_PER_CONFIG, unbiased: true });
+    const [rules] = await fc.sample(fc.noBias(config), { seed, numRuns: 1 });
+    const specs = await fc.sample(fc.noBias(machine), { seed, numRuns: NODES_PER_CONFIG });
     const pairs = specs.map((spec, index) => ({
       spec,
       hooked: launch(spec, index, "hooked"),

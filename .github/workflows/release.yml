@@ -32,7 +32,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v4
         with:
-          node-version: 24
+          node-version: 26
           registry-url: https://registry.npmjs.org
       - uses: mamba-org/setup-micromamba@v2
       - uses: docker/setup-buildx-action@v3
@@ -57,13 +57,13 @@ jobs:
           npm ci --ignore-scripts
           mkdir "$ASSETS" "$ASSETS/npm" "$ASSETS/chart"
           npm pack --pack-destination "$ASSETS/npm"
-          helm=$(npx tsx sandbox/install-tools.ts helm)
+          helm=$(node sandbox/install-tools.ts helm)
           echo "HELM=$helm" >> "$GITHUB_ENV"
           sed -i "s|^  repository: eks-node-labeler$|  repository: $IMAGE|" charts/eks-node-labeler/values.yaml
           runbook=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/operations.md
           sed -i "s|^    runbookUrl: docs/operations.md$|    runbookUrl: $runbook|" charts/eks-node-labeler/values.yaml
           grep -qF "$runbook" charts/eks-node-labeler/values.yaml
-          npx tsx scripts/manifests.ts
+          node scripts/manifests.ts
           grep -qF "$IMAGE:$VERSION" deploy/eks-node-labeler.yaml
           "$helm" package charts/eks-node-labeler --destination "$ASSETS/chart"
 

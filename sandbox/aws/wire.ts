@@ -7,12 +7,13 @@ import type { StaticOperationSchema } from "@smithy/types";
 export type Service = "ec2" | "autoscaling";
 
 export class AwsError extends Error {
-  constructor(
-    readonly code: string,
-    message: string,
-    readonly status = 400,
-  ) {
+  readonly code: string;
+  readonly status: number;
+
+  constructor(code: string, message: string, status = 400) {
     super(message);
+    this.code = code;
+    this.status = status;
   }
 }
 

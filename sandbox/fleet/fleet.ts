@@ -34,11 +34,13 @@ const NOT_READY: Taint = { key: "node.kubernetes.io/not-ready", effect: "NoSched
 /** Plays the kubelets, and the controller manager's part in their taints. */
 export class Fleet {
   private lastHeartbeat = 0;
+  private readonly kube: KubeClient;
+  private readonly account: Account;
 
-  constructor(
-    private readonly kube: KubeClient,
-    private readonly account: Account,
-  ) {}
+  constructor(kube: KubeClient, account: Account) {
+    this.kube = kube;
+    this.account = account;
+  }
 
   /** Starts an instance whose node has not registered yet. */
   launch(spec: MachineSpec = {}): Machine {

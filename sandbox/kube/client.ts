@@ -18,11 +18,11 @@ export const METADATA_ONLY = {
 };
 
 export class KubeError extends Error {
-  constructor(
-    readonly status: number,
-    message: string,
-  ) {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
     super(message);
+    this.status = status;
   }
 }
 
@@ -38,11 +38,15 @@ export interface Watch {
 
 /** A plain client. Paths are the API's own, such as `/api/v1/namespaces/default/pods`. */
 export class KubeClient {
-  constructor(
-    readonly server: string,
-    private readonly agent: Agent,
-    private readonly headers: OutgoingHttpHeaders,
-  ) {}
+  readonly server: string;
+  private readonly agent: Agent;
+  private readonly headers: OutgoingHttpHeaders;
+
+  constructor(server: string, agent: Agent, headers: OutgoingHttpHeaders) {
+    this.server = server;
+    this.agent = agent;
+    this.headers = headers;
+  }
 
   static connect(server: string, ca: string, token: string): KubeClient {
     const agent = new Agent({ ca, keepAlive: true });

@@ -45,12 +45,14 @@ export class ControlPlane {
   private apiServer?: Child;
   private scheduler?: Child;
   private controllerManager?: Child;
+  readonly server: string;
+  readonly certificate: Certificate;
+  readonly options: ControlPlaneOptions;
 
-  private constructor(
-    readonly server: string,
-    readonly certificate: Certificate,
-    readonly options: ControlPlaneOptions,
-  ) {
+  private constructor(server: string, certificate: Certificate, options: ControlPlaneOptions) {
+    this.server = server;
+    this.certificate = certificate;
+    this.options = options;
     this.admin = KubeClient.connect(server, certificate.cert, this.adminToken);
     this.adminKubeconfig = this.kubeconfig({ token: this.adminToken });
   }

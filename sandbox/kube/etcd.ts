@@ -22,7 +22,11 @@ const under = (directory: string): object => ({
 const REGISTRY = { ...under("/registry"), keys_only: true };
 
 export class Etcd {
-  constructor(private readonly url: string) {}
+  private readonly url: string;
+
+  constructor(url: string) {
+    this.url = url;
+  }
 
   async put(entries: readonly (readonly [key: string, value: string])[]): Promise<void> {
     const puts = entries.map(([key, value]) => ({

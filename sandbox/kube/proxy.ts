@@ -53,8 +53,10 @@ export class KubeProxy {
   private readonly watches = new Map<ServerResponse, { live: boolean; isProtobuf: boolean }>();
   private readonly server: Server;
   private readonly agent: Agent;
+  private readonly cluster: ControlPlane;
 
-  private constructor(private readonly cluster: ControlPlane) {
+  private constructor(cluster: ControlPlane) {
+    this.cluster = cluster;
     this.agent = new Agent({ ca: cluster.certificate.cert, keepAlive: true });
     // Like the API server, it does not close idle connections under a client's feet.
     this.server = createServer({ ...cluster.certificate, keepAliveTimeout: 0 }, (from, to) => {

@@ -1,8 +1,5 @@
 import { credentialProvider } from "./credentials.ts";
 
-// The SDK is pinned to a release that supports Node.js 20, so its notice about later ones is noise.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-
 export interface ClientConfig {
   region?: string;
   credentials: ReturnType<typeof credentialProvider>;
@@ -26,7 +23,7 @@ export function clientConfig(region: string | undefined): ClientConfig {
       requestTimeout: 10_000,
       socketTimeout: 15_000,
       throwOnRequestTimeout: true,
-      // Node.js 24.5 and later take HTTPS_PROXY and NO_PROXY from here.
+      // Node.js takes HTTPS_PROXY and NO_PROXY from here.
       httpsAgent: { keepAlive: true, proxyEnv: process.env },
     },
   };

@@ -1,6 +1,5 @@
 /** Carries out tag plans. Resources that need the same change share a call. */
 import type { Tag } from "@aws-sdk/client-ec2";
-import { groupBy } from "../base/group-by.ts";
 import { tagSteps, type TagPlan, type TagStep } from "../plan/ec2-tags.ts";
 import type { RegionApi } from "./api.ts";
 import type { NonEmpty } from "../facts/sources/source.ts";
@@ -62,13 +61,12 @@ export class TagWriter {
     const [first, ...rest] = changes.map(({ key, after }): Tag => ({ Key: key, Value: after }));
     if (!first) return Promise.resolve();
     const name = JSON.stringify([action, first, ...rest]);
-    const batch: Batch = this.#collecting.get(name) ?? {
+    const batch = this.#collecting.getOrInsertComputed(name, () => ({
       action,
       tags: [first, ...rest],
       members: [],
       search: { failuresInARow: 0 },
-    };
-    this.#collecting.set(name, batch);
+    }));
     this.#pacer.wake();
     return new Promise((resolve, reject) => batch.members.push({ ...target, resolve, reject }));
   }
@@ -122,7 +120,7 @@ export class TagWriter {
     const { members, search } = batch;
     const failure = kindOf(error);
     // An outage takes out a zone, and a policy grants its rights by kind of resource.
-    const groups = groupBy(members, ({ zone, kind }) =>
+    const groups = Map.groupBy(members, ({ zone, kind }) =>
       failure === "error" ? zone : failure === "denied" ? kind : "",
     );
     if (groups.size > 1) {

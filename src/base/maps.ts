@@ -17,3 +17,13 @@ export function pick(map: StringMap, keys: Iterable<string>): StringMap {
   for (const key of keys) if (Object.hasOwn(map, key)) entries.push([key, map[key] as string]);
   return Object.fromEntries(entries);
 }
+
+/** Like `Map.groupBy`, but an item whose name is not known is left out. */
+export function groupKnown<Item>(
+  items: Iterable<Item>,
+  nameOf: (item: Item) => string | undefined,
+): Map<string, Item[]> {
+  const groups = Map.groupBy(items, nameOf);
+  groups.delete(undefined);
+  return groups as Map<string, Item[]>;
+}

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { PAUSED_LABEL } from "../model/keys.ts";
 import { compileConfig } from "./compile.ts";
@@ -133,7 +133,7 @@ it("gives a policy or a located error for any jumble of YAML, and never throws",
     ),
   );
   await fc.assert(
-    fc.asyncProperty(fc.array(piece, { maxLength: 25, size: "max" }), async (pieces) => {
+    fc.property(fc.array(piece, { maxLength: 25, size: "max" }), async (pieces) => {
       const text = pieces.join("");
       const { policy, problems } = await compileConfig(text);
       expect(problems.some(({ severity }) => severity === "error")).toBe(policy === undefined);

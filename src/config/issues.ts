@@ -70,10 +70,13 @@ interface Shape {
 const shapes = new Map<z.ZodType, Shape>();
 
 function keysAt(schema: z.ZodType, path: Path): string[] {
-  if (!shapes.has(schema)) shapes.set(schema, z.toJSONSchema(schema, { io: "input" }) as Shape);
+  const root = shapes.getOrInsertComputed(
+    schema,
+    () => z.toJSONSchema(schema, { io: "input" }) as Shape,
+  );
   const found = path.reduce<Shape | undefined>(
     (shape, step) => (typeof step === "number" ? shape?.items : shape?.properties?.[String(step)]),
-    shapes.get(schema),
+    root,
   );
   return Object.keys(found?.properties ?? {});
 }

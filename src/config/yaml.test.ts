@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { stringify } from "yaml";
 import { readYaml } from "./yaml.ts";
@@ -50,7 +50,7 @@ it.each([
   });
 });
 
-it("reads back any data that is written as YAML", () => {
+it("reads back any data that is written as YAML", async () => {
   const { tree } = fc.letrec((self) => ({
     tree: fc.oneof(
       { maxDepth: 4 },
@@ -59,7 +59,7 @@ it("reads back any data that is written as YAML", () => {
       fc.dictionary(fc.stringMatching(/^[\w./ -]{1,8}$/), self("tree"), { maxKeys: 4 }),
     ),
   }));
-  fc.assert(
+  await fc.assert(
     fc.property(tree, (data) => {
       expect(readYaml(stringify(data))).toMatchObject({ data, problems: [] });
     }),

@@ -14,7 +14,6 @@ import {
   type YAMLError,
   type YAMLMap,
 } from "yaml";
-import { groupBy } from "../base/group-by.ts";
 import type { Path, Position, Problem } from "./problems.ts";
 
 export const MAX_CONFIG_BYTES = 256 * 1024;
@@ -176,7 +175,9 @@ export function readYaml(saved: string, limits = CONFIG_LIMITS): YamlSource {
     } as const;
     const [document, ...others] = parseAllDocuments(text, options);
     // Only a line's first error is reported, because the others follow from it.
-    const byLine = groupBy(document?.errors ?? [], ({ pos }) => String(positionOf(pos[0]).line));
+    const byLine = Map.groupBy(document?.errors ?? [], ({ pos }) =>
+      String(positionOf(pos[0]).line),
+    );
     for (const [error] of [...byLine.values()].slice(0, MAX_SYNTAX_ERRORS))
       if (error) report(error.pos[0], describeSyntaxError(error));
     if (byLine.size > 0 && text.includes("\u00a0")) report(text.indexOf("\u00a0"), NO_BREAK_SPACE);

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { FakeClock } from "../../test/support/fake-clock.ts";
 import { factsOf, NOW, sharedPolicyOf } from "../../test/support/planning.ts";
@@ -283,7 +283,7 @@ describe("for any history", () => {
 
   it("no edits, restarts and late facts disturb more nodes on one key than the budget", async () => {
     let [disturbances, holds] = [0, 0];
-    const property = fc.asyncProperty(steps, async (all) => {
+    const property = fc.property(steps, async (all) => {
       const cluster = await Cluster.of(SIZE, RIGHT);
       for (const { config, edit, read, restart } of all) {
         if (config) await cluster.reload(config);
@@ -309,7 +309,7 @@ describe("for any history", () => {
 
   it("reversing an edit that went through restores its keys, with no approval and after a restart", async () => {
     const approve = [{ label: "*" }, { taint: "*" }];
-    const property = fc.asyncProperty(
+    const property = fc.property(
       configs,
       configs,
       tagEdits,

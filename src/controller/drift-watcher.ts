@@ -47,8 +47,7 @@ export class DriftWatcher {
   }
 
   #start(signal: AbortSignal): Promise<void> {
-    let onFirstList!: () => void;
-    const firstList = new Promise<void>((resolve) => (onFirstList = resolve));
+    const { promise: firstList, resolve: onFirstList } = Promise.withResolvers<void>();
     /** While a list is under way: what it will replace our view with, and what the watch has told. */
     let listing: { drifted: Map<string, string>; watched: Set<string> } | undefined;
     const watched = (name: string, node: string | undefined): void => {
@@ -83,7 +82,7 @@ export class DriftWatcher {
         if (!this.#isUnavailable(error)) throw error;
       });
     }
-    signal.addEventListener("abort", onFirstList);
+    signal.addEventListener("abort", () => onFirstList());
     void informer.run(signal);
     return firstList;
   }

@@ -65,8 +65,7 @@ export class NodeReconciler {
   /** Another writer has changed the node. Its repair goes ahead of a start's or a reload's backlog. */
   edited(cached: CachedNode): void {
     cached.isPlanned = false;
-    const edits = this.#edits.get(cached) ?? new TokenBucket(EDITS);
-    this.#edits.set(cached, edits);
+    const edits = this.#edits.getOrInsertComputed(cached, () => new TokenBucket(EDITS));
     const waitMs = edits.take(this.#context.clock.monotonic());
     if (waitMs === 0) this.enqueue(cached, "high");
     else this.queue.addAfter(cached, waitMs);

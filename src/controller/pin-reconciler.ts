@@ -147,9 +147,9 @@ export class PinReconciler {
 
   #stateOf(key: string): PinState {
     const { nodes, writer } = this.#parts;
-    const state = this.#states.get(key) ?? { mover: new PinMover(this.#context, nodes, writer) };
-    this.#states.set(key, state);
-    return state;
+    return this.#states.getOrInsertComputed(key, () => ({
+      mover: new PinMover(this.#context, nodes, writer),
+    }));
   }
 
   #claimOf({ claim }: Pin): ClaimZones | undefined {

@@ -94,8 +94,7 @@ export class TagReconciler {
   /** A retry is not counted, because its own backoff limits it. */
   #mustWait(cached: CachedNode, plans: readonly TagPlan[]): boolean {
     if (this.queue.failures.has(cached)) return false;
-    const writes = this.#writes.get(cached) ?? new TokenBucket(WRITES);
-    this.#writes.set(cached, writes);
+    const writes = this.#writes.getOrInsertComputed(cached, () => new TokenBucket(WRITES));
     const waitMs = writes.take(this.#context.clock.monotonic());
     const wasPutOff = this.#putOff.delete(cached);
     if (waitMs === 0) return false;

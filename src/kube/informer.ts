@@ -91,8 +91,7 @@ export class Informer<Item extends { metadata: { resourceVersion?: string } }> {
 
   /** The watch starts after the first page, so a node that joins does not wait for the others. */
   async #listAndWatch(signal: AbortSignal): Promise<void> {
-    let onVersion!: (version: string) => void;
-    const version = new Promise<string>((resolve) => (onVersion = resolve));
+    const { promise: version, resolve: onVersion } = Promise.withResolvers<string>();
     await Promise.all([
       this.list(signal, onVersion),
       version.then((from) => this.#watch(from, signal)),

@@ -3,12 +3,20 @@ import { readFileSync } from "node:fs";
 import type { RequestOptions } from "node:https";
 import { delimiter, dirname, resolve } from "node:path";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
-import type { Cluster } from "@kubernetes/client-node/dist/config_types.js";
+import {
+  newClusters,
+  newContexts,
+  newUsers,
+  type Cluster,
+} from "@kubernetes/client-node/dist/config_types.js";
 import { parse } from "yaml";
 import { messageOf } from "../base/errors.ts";
 import type { Target } from "./target.ts";
 
 interface RawKubeconfig {
+  clusters?: unknown;
+  contexts?: unknown;
+  "current-context"?: string;
   users?:
     { name: string; user?: { tokenFile?: string; as?: string; "as-groups"?: string[] } }[] | null;
 }
@@ -16,14 +24,23 @@ interface RawKubeconfig {
 export function fromKubeconfig(files: readonly string[], contextName: string | undefined): Target {
   const parts = files.map((file) => {
     try {
-      const raw = parse(readFileSync(file, "utf8"), { logLevel: "error" }) as RawKubeconfig | null;
-      const config = new KubeConfig();
+      // The library's own parser does not follow YAML's merge keys, which kubectl does.
+      const raw: RawKubeconfig =
+        parse(readFileSync(file, "utf8"), { logLevel: "error", merge: true }) ?? {};
       // As for kubectl, neither an empty file nor a broken entry that is not in use is a fault.
-      if (raw) config.loadFromFile(file, { onInvalidEntry: "filter" });
+      const lenient = { onInvalidEntry: "filter" } as const;
+      const config = new KubeConfig();
+      config.loadFromOptions({
+        clusters: newClusters(raw.clusters, lenient),
+        users: newUsers(raw.users, lenient),
+        contexts: newContexts(raw.contexts, lenient),
+        currentContext: raw["current-context"],
+      });
+      config.makePathsAbsolute(dirname(file));
       for (const { exec } of config.users) {
         if (exec?.command?.includes("/")) exec.command = resolve(dirname(file), exec.command);
       }
-      return { file, config, raw: raw ?? {} };
+      return { file, config, raw };
     } catch (error) {
       // Keep only the first line, because the rest of the message quotes the file, which holds secrets.
       throw new Error(`cannot read the kubeconfig ${file}: ${messageOf(error).split("\n")[0]}`);

@@ -103,8 +103,11 @@ export function resolveKeys(proposals: readonly Proposal[]): Map<string, Resolut
       });
       continue;
     }
-    const resolution = resolutions.get(key) ?? { undecided: false, keepsCurrent: false, skips: [] };
-    resolutions.set(key, resolution);
+    const resolution = resolutions.getOrInsertComputed(key, () => ({
+      undecided: false,
+      keepsCurrent: false,
+      skips: [],
+    }));
     const { reason, message } = outcome;
     if (!isImplied) resolution.skips.push({ target, key, rule, reason, message });
     resolution.keepsCurrent ||= outcome.kind !== "refused";

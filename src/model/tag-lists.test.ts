@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { factsOf, nodeOf, NOW, policyOf } from "../../test/support/planning.ts";
 import { planNode } from "../plan/node.ts";
@@ -13,9 +13,9 @@ const value = fc.stringMatching(/^[A-Z0-9]{0,6}$/);
 const space = fc.constantFrom("", " ", "  ", "\t", "\n");
 const seeded = { seed: 1, numRuns: 500 };
 
-it("reads any list back, whatever its spacing and empty entries", () => {
+it("reads any list back, whatever its spacing and empty entries", async () => {
   const item = fc.record({ key, value, effect: fc.constantFrom(...EFFECTS) });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(item), space, fc.constantFrom(",", ",,"), (items, gap, comma) => {
       const pairs = items.map((each) => [each.key, ...(each.value ? ["=", each.value] : [])]);
       const list = (parts: string[][]) => parts.map((each) => [...each, comma].join(gap)).join(gap);
@@ -49,7 +49,7 @@ it("makes of any text only labels and taints that are valid and unprotected", as
   const list = fc.array(piece, { maxLength: 20, size: "max" }).map((pieces) => pieces.join(""));
   let made = 0;
   await fc.assert(
-    fc.asyncProperty(list, async (text) => {
+    fc.property(list, async (text) => {
       const tags = { "aws.eks.node/labels": text, "aws.eks.node/taints": text };
       const { changes } = planNode(policy, nodeOf(), await factsOf(policy, { tags }), NOW);
       for (const change of changes.filter(({ rule }) => rule.startsWith("tag "))) {

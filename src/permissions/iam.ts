@@ -1,5 +1,4 @@
 /** The least AWS rights that a policy needs, derived from the same list that decides the calls. */
-import { groupBy } from "../base/group-by.ts";
 import { sourcesOf } from "../facts/sources/index.ts";
 import { CLUSTER_NAME } from "../model/cluster-name.ts";
 import { RESOURCE_KINDS, type Policy, type ResourceKind, type TagRule } from "../model/policy.ts";
@@ -23,7 +22,7 @@ export function iamPolicy(policy: Policy, cluster: string | undefined): object {
       `${JSON.stringify(cluster)} is not an EKS cluster's name: expected up to 100 letters, digits, "-" and "_"`,
     );
   // The Describe actions of EC2 and Auto Scaling cannot be limited to resources.
-  const byResource = groupBy(sourcesOf(policy), ({ arns }) => arns?.(cluster ?? "*") ?? "*");
+  const byResource = Map.groupBy(sourcesOf(policy), ({ arns }) => arns?.(cluster ?? "*") ?? "*");
   const describes = [...byResource].map(([Resource, sources]) => ({
     Sid: Resource === "*" ? "Describe" : sources[0]?.action.split(":")[1],
     Effect: "Allow",

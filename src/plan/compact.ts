@@ -37,8 +37,7 @@ export class PlanCompactor {
   }
 
   shared<Kind extends Target>(change: ExplainedChange<Kind>): ExplainedChange<Kind> {
-    let byValue = this.#changes.get(change.key);
-    if (!byValue) this.#changes.set(change.key, (byValue = new Map()));
+    const byValue = this.#changes.getOrInsertComputed(change.key, () => new Map());
     const value = change.after ?? change.before;
     const known = byValue.get(value);
     const isSame =

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { factsOf, nodeOf, NOW, sharedPolicyOf } from "../../test/support/planning.ts";
 import { applyToMap } from "../model/changes.ts";
@@ -39,7 +39,7 @@ const history = fc.record({
 
 /** Plays random configs on one instance, and calls `check` with the tags after each call of each write. */
 function forEveryWrite(check) {
-  const property = fc.asyncProperty(history, async ({ foreign, filler, metadataTags, configs }) => {
+  const property = fc.property(history, async ({ foreign, filler, metadataTags, configs }) => {
     const fillers = Array.from({ length: filler }, (_, index) => [`filler${index}`, ""]);
     const original = { ...foreign, ...Object.fromEntries(fillers) };
     const world = { instance: { MetadataOptions: { InstanceMetadataTags: metadataTags } } };

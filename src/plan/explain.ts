@@ -1,5 +1,4 @@
 /** Describes one node's plan: the state that it leaves the node in, and each key. */
-import { groupBy } from "../base/group-by.ts";
 import { own } from "../base/maps.ts";
 import { taintValues } from "../model/changes.ts";
 import { isManaged, isPaused } from "../model/node-state.ts";
@@ -40,20 +39,22 @@ export function explainKeys({ node, proposals, changes, held }: NodePlan): KeySt
     taint: taintValues(node.taints),
     tag: {},
   };
-  return [...groupBy(proposals, ({ target, key }) => `${target} ${key}`).values()].map((same) => {
-    const [{ target, key }] = same as [Proposal];
-    const winner = resolveKeys(same).get(key)?.winner;
-    const applied = winner && same.findLast(({ outcome }) => outcome.kind === "value");
-    const rules = same
-      .toReversed()
-      .map((proposal) => ({ rule: proposal.rule, says: says(proposal, proposal === applied) }));
-    const current = own<string>(maps[target], key);
-    const isChanged = [...changes, ...held].some(
-      (change) => change.target === target && change.key === key,
-    );
-    const stays = !winner && current !== undefined && !isChanged;
-    return { target, key, value: winner?.value, current, stays, rules };
-  });
+  return [...Map.groupBy(proposals, ({ target, key }) => `${target} ${key}`).values()].map(
+    (same) => {
+      const [{ target, key }] = same as [Proposal];
+      const winner = resolveKeys(same).get(key)?.winner;
+      const applied = winner && same.findLast(({ outcome }) => outcome.kind === "value");
+      const rules = same
+        .toReversed()
+        .map((proposal) => ({ rule: proposal.rule, says: says(proposal, proposal === applied) }));
+      const current = own<string>(maps[target], key);
+      const isChanged = [...changes, ...held].some(
+        (change) => change.target === target && change.key === key,
+      );
+      const stays = !winner && current !== undefined && !isChanged;
+      return { target, key, value: winner?.value, current, stays, rules };
+    },
+  );
 }
 
 function says({ outcome }: Proposal, isApplied: boolean): string {

@@ -1,5 +1,4 @@
 /** What one pass of the controller would do: each node's plan, then the brake, then pins on the result. */
-import { groupBy } from "../base/group-by.ts";
 import type { Facts } from "../facts/facts.ts";
 import { applyChanges, isBookkeeping, type Change } from "../model/changes.ts";
 import type { NodeView } from "../model/node.ts";
@@ -78,7 +77,7 @@ export function planNodes(policy: Policy, fleet: readonly Surveyed[], now: numbe
   });
   const holds = findHolds(policy, counted, now);
   const nodes = counted.map((entry) => entry.done ?? finish(entry, planOf(entry), holds));
-  const held = groupBy(new Set(nodes.flatMap((plan) => plan.held)), (change) =>
+  const held = Map.groupBy(new Set(nodes.flatMap((plan) => plan.held)), (change) =>
     brakeKeyId(brakeKeyOf(change)),
   );
   return { nodes, holds: [...holds.values()].map((hold) => withCauses(hold, held)), ...options };

@@ -42,14 +42,13 @@ export function tallyKeys(policy: Policy, members: readonly Surveyed[]): Map<str
       for (const [key, { winner }] of resolutions) {
         if (!winner) continue;
         const id = `${target} ${key}`;
-        const tally = tallies.get(id) ?? {
+        const tally = tallies.getOrInsertComputed(id, () => ({
           target,
           key,
           value: winner.value,
           isOurs: false,
           count: 0,
-        };
-        tallies.set(id, tally);
+        }));
         tally.count++;
         tally.isOurs ||= recorded.includes(key) || current[key] !== winner.value;
         if (tally.value !== winner.value) tally.value = undefined;

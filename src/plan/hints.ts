@@ -1,7 +1,6 @@
 /** What autoscalers must be told, since they cannot foresee a key that is added after a node boots. */
 import { compareText } from "../base/compare-text.ts";
-import { groupBy } from "../base/group-by.ts";
-import type { StringMap } from "../base/maps.ts";
+import { groupKnown, type StringMap } from "../base/maps.ts";
 import { isUnder, NODE_POOL_LABEL } from "../model/keys.ts";
 import { AUTOSCALER_STARTUP_DOMAINS } from "../model/known-taints.ts";
 import { isGated, isManaged } from "../model/node-state.ts";
@@ -32,8 +31,8 @@ export function autoscalerHints(
   const known = fleet.filter(
     ({ node, facts }) => facts.instance && !facts.gap && isManaged(policy, node),
   );
-  const byGroup = groupBy(known, ({ facts }) => facts.instance?.group);
-  const byPool = groupBy(known, ({ node, facts }) =>
+  const byGroup = groupKnown(known, ({ facts }) => facts.instance?.group);
+  const byPool = groupKnown(known, ({ node, facts }) =>
     facts.instance?.group === undefined ? node.labels[NODE_POOL_LABEL] : undefined,
   );
   const groups = [...new Set([...byGroup.keys(), ...described.keys()])]

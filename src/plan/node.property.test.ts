@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { factsOf, GATE, nodeOf, NOW, sharedPolicyOf, SPOT } from "../../test/support/planning.ts";
 import { applyChanges, RECORD_RULE, taintValues } from "../model/changes.ts";
@@ -125,7 +125,7 @@ const gated = (view) => ({ ...view, taints: [...view.taints, GATE] });
 describe("the planner", () => {
   it("yields nothing when it plans again after applying", () =>
     check(
-      fc.asyncProperty(
+      fc.property(
         node,
         history,
         fc.boolean(),
@@ -143,7 +143,7 @@ describe("the planner", () => {
 
   it("gives the same plan whether rules are shown only the keys that they name, or all of them", () =>
     fc.assert(
-      fc.asyncProperty(node, config, world, async (parts, rules, around) => {
+      fc.property(node, config, world, async (parts, rules, around) => {
         const view = nodeOf(parts);
         const { policy, facts, plan } = await step(view, { config: rules, world: around });
         const reads = { ...policy.needs.reads, labels: "all", annotations: "all" };
@@ -156,7 +156,7 @@ describe("the planner", () => {
 
   it("never removes a key that was there before it, and cleanup removes all the others", () =>
     check(
-      fc.asyncProperty(node, history, async (parts, steps) => {
+      fc.property(node, history, async (parts, steps) => {
         const original = nodeOf(parts);
         const aged = await live(original, steps);
         expect(keysOf(aged)).toEqual(expect.arrayContaining(keysOf(original)));
@@ -169,7 +169,7 @@ describe("the planner", () => {
   it("removes nothing and lifts no gate while a fact is unknown", async () => {
     let unknown = 0;
     await check(
-      fc.asyncProperty(node, history, failing, async (parts, [last, ...earlier], down) => {
+      fc.property(node, history, failing, async (parts, [last, ...earlier], down) => {
         const before = gated(await live(nodeOf(parts), [last, ...earlier]));
         const { facts, after } = await step(before, {
           ...last,
@@ -185,7 +185,7 @@ describe("the planner", () => {
 
   it("changes nothing on a settled node when AWS then fails", () =>
     check(
-      fc.asyncProperty(node, history, failing, async (parts, steps, down) => {
+      fc.property(node, history, failing, async (parts, steps, down) => {
         const last = steps.at(-1);
         const settled = await live(nodeOf(parts), steps);
         const { plan } = await step(settled, { ...last, world: { ...last.world, failing: down } });
@@ -195,7 +195,7 @@ describe("the planner", () => {
 
   it("writes only what the API server accepts, and nothing privileged on an impostor", () =>
     check(
-      fc.asyncProperty(node, config, world, async (parts, config, world) => {
+      fc.property(node, config, world, async (parts, config, world) => {
         const { plan } = await step(nodeOf(parts), { config, world });
         for (const { target, key, after, rule } of plan.changes) {
           expect(isRecordKey(key)).toBe(rule === RECORD_RULE);
@@ -208,7 +208,7 @@ describe("the planner", () => {
 
   it("ends in the same state whether or not the webhook went first", () =>
     check(
-      fc.asyncProperty(node, config, world, async (parts, config, world) => {
+      fc.property(node, config, world, async (parts, config, world) => {
         const registered = gated(nodeOf({ ...parts, ageSeconds: 0 }));
         const admitted = await step({ ...registered, createdAt: undefined }, { config, world });
         for (const change of admitted.plan.changes) {

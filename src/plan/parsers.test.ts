@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parseDuration } from "../base/duration.ts";
 import {
@@ -18,7 +18,7 @@ import { matchesSelector, parseSelector } from "../model/selector.ts";
 import { canonical } from "../model/shapes.ts";
 import { compileValue } from "../rules/paths.ts";
 
-const fuzz = <Inputs>(property: fc.IProperty<Inputs>) =>
+const fuzz = <Inputs>(property: fc.Property<Inputs>) =>
   fc.assert(property, { seed: 20270101, numRuns: 3000 });
 /** Text made of a parser's own tokens and of noise, which gets much deeper than noise alone. */
 const soup = (...tokens) =>
@@ -166,10 +166,10 @@ describe("providerIDs", () => {
 });
 
 describe("paths", () => {
-  it("gives text or nothing, whatever the path", () => {
+  it("gives text or nothing, whatever the path", async () => {
     const instance = { ImageId: "ami-1", Tags: [{ Key: "a", Value: "b" }], Placement: {} };
     const scope = { sources: { instance }, machine: { type: "m5.large", isWindows: false } };
-    fuzz(
+    await fuzz(
       fc.property(
         soup(
           "Tags",
@@ -192,12 +192,12 @@ describe("paths", () => {
     );
   });
 
-  it("sees a list in the same order however EC2 sends it", () => {
+  it("sees a list in the same order however EC2 sends it", async () => {
     const interfaces = [0, 1, 2, 10].map((DeviceIndex) => ({
       Attachment: { DeviceIndex },
       NetworkInterfaceId: `eni-${99 - DeviceIndex}`,
     }));
-    fc.assert(
+    await fc.assert(
       fc.property(fc.shuffledSubarray(interfaces, { minLength: 4 }), (shuffled) => {
         expect(canonical(shuffled, "InstanceNetworkInterface[]")).toEqual(interfaces);
       }),
@@ -220,7 +220,7 @@ describe("ownership records", () => {
       }),
     ));
 
-  it("gives lists of text or says that it cannot, whatever is stored", () => {
+  it("gives lists of text or says that it cannot, whatever is stored", async () => {
     const stored = fc.oneof(
       fc.json(),
       soup("v1:", "v2:", "%", ",", "{", '"v":1'),
@@ -228,7 +228,7 @@ describe("ownership records", () => {
         .record({ v: fc.constant(1), labels: fc.jsonValue(), tagged: fc.jsonValue() })
         .map((json) => JSON.stringify(json)),
     );
-    fuzz(
+    await fuzz(
       fc.property(stored, (text) => {
         for (const parsed of [parseNodeRecord(text), parseTagRecord(text)]) {
           if (typeof parsed === "string") expect(["damaged", "newer"]).toContain(parsed);

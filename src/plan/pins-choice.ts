@@ -1,6 +1,5 @@
 /** Chooses the holders among the nodes that share one value of `per`, or among all without it. */
 import { compareText } from "../base/compare-text.ts";
-import { groupBy } from "../base/group-by.ts";
 import { isUndo, readHistory } from "../model/history.ts";
 import { DELETION_CANDIDATE_TAINT } from "../model/known-taints.ts";
 import type { NodeView } from "../model/node.ts";
@@ -153,7 +152,7 @@ function fill(
   rankOf: (node: NodeView) => number,
 ): void {
   if (holders.length >= places) return;
-  for (const [, equals] of [...groupBy(nodes, rankOf)].sort(([a], [b]) => a - b)) {
+  for (const [, equals] of [...Map.groupBy(nodes, rankOf)].sort(([a], [b]) => a - b)) {
     const taken = new Map<string | undefined, number>();
     const take = (node: NodeView): number => {
       const value = pin.spread === undefined ? "" : labelOf(node, pin.spread);

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { factsOf, nodeOf, NOW, policyOf } from "../../test/support/planning.ts";
 import { compileConfig } from "../config/compile.ts";
@@ -84,19 +84,19 @@ function forEveryPlan(check, kinds = Object.keys(EVENTS)) {
       nodes = states[Math.min(movesBeforeCrash, states.length - 1)];
     }
   });
-  fc.assert(property, { seed: 4, numRuns: 150 });
+  return fc.assert(property, { seed: 4, numRuns: 150 });
 }
 
 describe("over random joins, cordons, failures and crashes, a pin", () => {
-  it("never has more than count holders", () => {
+  it("never has more than count holders", async () => {
     const unaided = Object.keys(EVENTS).filter((kind) => !/label/.test(kind));
-    forEveryPlan(({ count, states }) => {
+    await forEveryPlan(({ count, states }) => {
       for (const state of states) expect(holdersOf(state).length).toBeLessThanOrEqual(count);
     }, unaided);
   });
 
-  it("adds nothing to a surplus made by hand, and ends it", () => {
-    forEveryPlan(({ count, states, after }) => {
+  it("adds nothing to a surplus made by hand, and ends it", async () => {
+    await forEveryPlan(({ count, states, after }) => {
       const sizes = states.map((state) => holdersOf(state).length);
       sizes
         .slice(1)
@@ -105,8 +105,8 @@ describe("over random joins, cordons, failures and crashes, a pin", () => {
     });
   });
 
-  it("has as many fit holders as the fleet allows, and reports the rest", () => {
-    forEveryPlan(({ count, claim, planned, before, after, isFit }) => {
+  it("has as many fit holders as the fleet allows, and reports the rest", async () => {
+    await forEveryPlan(({ count, claim, planned, before, after, isFit }) => {
       const fit = holdersOf(after).filter((node) => isFit(node, GRACE_MS));
       expect(planned.shortfall).toBe(count - fit.length);
       const gained = holdersOf(after).filter(
@@ -118,8 +118,8 @@ describe("over random joins, cordons, failures and crashes, a pin", () => {
     });
   });
 
-  it("stays on a fit holder of its own, and on any holder that has no successor", () => {
-    forEveryPlan(({ count, before, after, isFit }) => {
+  it("stays on a fit holder of its own, and on any holder that has no successor", async () => {
+    await forEveryPlan(({ count, before, after, isFit }) => {
       const held = before.filter(({ labels }) => labels[KEY] === "true");
       const ours = held.filter(
         (node) => Object.keys(node.annotations).length > 0 && isFit(node, GRACE_MS),
@@ -132,14 +132,14 @@ describe("over random joins, cordons, failures and crashes, a pin", () => {
     });
   });
 
-  it("chooses alike whatever the order of the nodes", () => {
-    forEveryPlan(({ planned, before, replan }) => {
+  it("chooses alike whatever the order of the nodes", async () => {
+    await forEveryPlan(({ planned, before, replan }) => {
       expect(names(replan(before.toReversed()).holders)).toEqual(names(planned.holders));
     });
   });
 
-  it("settles, with a record on its holders and on no other node", () => {
-    forEveryPlan(({ after, replan }) => {
+  it("settles, with a record on its holders and on no other node", async () => {
+    await forEveryPlan(({ after, replan }) => {
       expect(replan(after).moves).toEqual([]);
       const recorded = after.filter(({ annotations }) => Object.keys(annotations).length > 0);
       expect(names(recorded)).toEqual(names(holdersOf(after)));
@@ -164,7 +164,7 @@ describe("among equals, a pin", () => {
     ]);
   });
 
-  it("leaves no zone two behind another while it has a node to spare", () => {
+  it("leaves no zone two behind another while it has a node to spare", async () => {
     const property = fc.property(fc.array(fc.constantFrom(...ZONES)), fc.nat(9), (zones, count) => {
       const nodes = zones.map((zone, index) => machine(`n${index}`, zone, index));
       const { holders } = plan({ ...basePin, count, spread: ZONE }, nodes);
@@ -175,7 +175,7 @@ describe("among equals, a pin", () => {
           Math.min(most - 1, inZone(nodes, zone)),
         );
     });
-    fc.assert(property, { seed: 4 });
+    await fc.assert(property, { seed: 4 });
   });
 });
 
@@ -198,7 +198,7 @@ describe("with per, any count, taints, drift and refusals, a pin", () => {
   });
   const counts = fc.oneof(fc.nat(3), fc.record({ percent: fc.constantFrom(0, 10, 50, 100) }));
 
-  it("never exceeds its count for a value, and reaches it where enough nodes are usable", () => {
+  it("never exceeds its count for a value, and reaches it where enough nodes are usable", async () => {
     let [reached, lacking] = [0, 0];
     const property = fc.property(
       counts,
@@ -248,7 +248,7 @@ describe("with per, any count, taints, drift and refusals, a pin", () => {
         }
       },
     );
-    fc.assert(property, { seed: 4, numRuns: 200 });
+    await fc.assert(property, { seed: 4, numRuns: 200 });
     expect(Math.min(reached, lacking)).toBeGreaterThan(100);
   });
 

@@ -121,11 +121,15 @@ function factsOf(policy: Policy, { items, tags }: RuleTest, instance: Instance):
 }
 
 class Comparison {
-  constructor(
-    private readonly policy: Policy,
-    private readonly test: RuleTest,
-    private readonly plan: NodePlan,
-  ) {}
+  private readonly policy: Policy;
+  private readonly test: RuleTest;
+  private readonly plan: NodePlan;
+
+  constructor(policy: Policy, test: RuleTest, plan: NodePlan) {
+    this.policy = policy;
+    this.test = test;
+    this.plan = plan;
+  }
 
   mismatches(): Mismatch[] {
     const { labels, annotations } = this.test.expect;

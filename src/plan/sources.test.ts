@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { factsOf, GATE, nodeOf, NOW, policyOf, tagList } from "../../test/support/planning.ts";
 import { carryOver } from "../facts/carry-over.ts";
@@ -255,7 +255,7 @@ describe("name_suffix", () => {
       unit: fc.constantFrom(..."ab./-:* ".split(""), ".k8s.io/"),
       maxLength: 5,
     });
-    const settles = fc.asyncProperty(fc.array(text, { maxLength: 4 }), async (roles) => {
+    const settles = fc.property(fc.array(text, { maxLength: 4 }), async (roles) => {
       let node = nodeOf();
       for (const name of roles) {
         const facts = await factsOf(policy, as(name));

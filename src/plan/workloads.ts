@@ -123,8 +123,11 @@ export class WorkloadTally {
 
   #entryFor(workload: Workload, causes: Iterable<string>): HurtWorkload {
     const id = workloadId(workload);
-    const entry = this.#hurt.get(id) ?? { ...workload, evictions: [], causes: [] };
-    this.#hurt.set(id, entry);
+    const entry = this.#hurt.getOrInsertComputed(id, () => ({
+      ...workload,
+      evictions: [],
+      causes: [],
+    }));
     for (const cause of causes) if (!entry.causes.includes(cause)) entry.causes.push(cause);
     return entry;
   }

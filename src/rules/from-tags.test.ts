@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { factsOf, GATE, nodeOf, NOW, policyOf } from "../../test/support/planning.ts";
 import { StartupTaintTracker } from "../controller/startup-taint-tracker.ts";
@@ -76,7 +76,7 @@ describe("a hint tag", () => {
       nodeOf({ labels: { k: "v" }, taints: [{ key: "k", value: "v", effect: "NoSchedule" }] }),
     ];
     await fc.assert(
-      fc.asyncProperty(text, fc.constantFrom(...nodes), async (value, node) => {
+      fc.property(text, fc.constantFrom(...nodes), async (value, node) => {
         const tags = { [`${TEMPLATE}/label/k`]: value, [`${TEMPLATE}/taint/k`]: value };
         const { after, taints } = await planned(tags, node);
         const isLabel = /^([a-z](\w*[a-z])?)?$/i.test(value);

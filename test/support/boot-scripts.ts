@@ -1,5 +1,5 @@
 /** Generates boot scripts that build the kubelet's flags in the many ways that people do. */
-import fc from "fast-check";
+import * as fc from "fast-check";
 
 const pick = fc.constantFrom;
 const template = (

@@ -1,5 +1,5 @@
 /** Generates expressions with no regard for types, and scopes to run them on. */
-import fc from "fast-check";
+import * as fc from "fast-check";
 import type { Scope } from "../../src/model/policy.ts";
 import { SCOPE } from "./cel-scope.ts";
 

@@ -2,7 +2,6 @@
 import { spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { hasTools, tool } from "../../sandbox/index.ts";
 import { CHECKOUT, NPM_ENVIRONMENT } from "./checkout.ts";
 import { outputOf } from "./commands.ts";
 
@@ -13,7 +12,7 @@ export interface Image {
   entrypoint: string[];
 }
 
-/** The root gets Node.js where the base image has it, the host's libraries, and no shell. */
+/** The root gets this Node.js where the base image has its own, the host's libraries, and no shell. */
 const START = `
 root=$1 node=$2 user=$3; shift 3
 mount --bind "$root" "$root"
@@ -25,9 +24,9 @@ exec unshare --map-user="\${user%:*}" --map-group="\${user#*:}" --root="$root" "
 `;
 
 /** Like `hasTools`: in CI it throws instead of answering no. */
-export async function canRunImage(): Promise<boolean> {
+export function canRunImage(): boolean {
   const args = ["-rm", "unshare", "--map-user=1", "true"];
-  if (spawnSync("unshare", args).status === 0) return hasTools("node");
+  if (spawnSync("unshare", args).status === 0) return true;
   const reason = "The image's checks need user and mount namespaces.";
   if (process.env.CI === "true") throw new Error(reason);
   console.warn(`Skipping. ${reason}`);
@@ -38,7 +37,6 @@ export async function canRunImage(): Promise<boolean> {
 export async function buildImage(scratch: string): Promise<Image> {
   const read = (file: string): string[] => readFileSync(join(CHECKOUT, file), "utf8").split("\n");
   const context = read(".dockerignore").flatMap((line) => /^!(.+)/.exec(line)?.[1] ?? []);
-  const env = { ...NPM_ENVIRONMENT, PATH: `${dirname(await tool("node"))}:${process.env.PATH}` };
   const image: Image = { root: "", user: "0:0", env: [], entrypoint: [] };
   let cwd = "";
 
@@ -46,7 +44,7 @@ export async function buildImage(scratch: string): Promise<Image> {
     const [instruction, ...words] = line.split(" ");
     const rest = words.join(" ");
     if (instruction === "FROM") {
-      if (!/node:24|nodejs24/.test(rest)) throw new Error(`Not Node.js 24: ${line}`);
+      if (!/node:26|nodejs26/.test(rest)) throw new Error(`Not Node.js 26: ${line}`);
       cwd = image.root = join(scratch, / AS (\w+)$/.exec(rest)?.[1] ?? "final");
     } else if (instruction === "WORKDIR") {
       cwd = join(image.root, rest);
@@ -60,7 +58,8 @@ export async function buildImage(scratch: string): Promise<Image> {
         const to = join(target.startsWith("/") ? image.root : cwd, target);
         cpSync(from, target.endsWith("/") ? join(to, basename(source)) : to, { recursive: true });
       }
-    } else if (instruction === "RUN") await outputOf("/bin/sh", ["-c", rest], { cwd, env });
+    } else if (instruction === "RUN")
+      await outputOf("/bin/sh", ["-c", rest], { cwd, env: NPM_ENVIRONMENT });
     else if (instruction === "USER") image.user = rest;
     else if (instruction === "ENV") image.env.push(...words);
     else if (instruction === "ENTRYPOINT") image.entrypoint = JSON.parse(rest);
@@ -70,8 +69,8 @@ export async function buildImage(scratch: string): Promise<Image> {
 }
 
 /** The command that runs the image's entry point as its user, on its root, read-only. */
-export async function containerCommand(image: Image): Promise<[string, ...string[]]> {
-  const node = dirname(dirname(await tool("node")));
+export function containerCommand(image: Image): [string, ...string[]] {
+  const node = dirname(dirname(process.execPath));
   return [
     "env",
     ...image.env,

@@ -11,8 +11,10 @@ export class PodRunner {
   readonly programs = new Map<string, Program>();
   readonly #stopper = new AbortController();
   readonly #loop: Promise<void>;
+  readonly sandbox: Sandbox;
 
-  constructor(readonly sandbox: Sandbox) {
+  constructor(sandbox: Sandbox) {
+    this.sandbox = sandbox;
     this.#loop = this.#run();
   }
 

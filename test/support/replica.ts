@@ -21,10 +21,13 @@ export class Replica {
     return replica;
   }
 
-  private constructor(
-    readonly program: Program,
-    readonly url: string,
-  ) {}
+  readonly program: Program;
+  readonly url: string;
+
+  private constructor(program: Program, url: string) {
+    this.program = program;
+    this.url = url;
+  }
 
   async status(path: string): Promise<number> {
     const response = await fetch(this.url + path);

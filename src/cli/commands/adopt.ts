@@ -1,6 +1,5 @@
 import { compareText } from "../../base/compare-text.ts";
 import { messageOf } from "../../base/errors.ts";
-import { groupBy } from "../../base/group-by.ts";
 import { CallError, retry } from "../../base/retry.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { getNode, patchNode } from "../../kube/nodes.ts";
@@ -140,7 +139,7 @@ async function show(
 }
 
 function rows(keys: readonly ForeignKey[]): string[] {
-  const groups = [...groupBy(keys, ({ target, key }) => `${target} ${key}`)].sort(([a], [b]) =>
+  const groups = [...Map.groupBy(keys, ({ target, key }) => `${target} ${key}`)].sort(([a], [b]) =>
     compareText(a, b),
   );
   const width = Math.max(0, ...groups.map(([, same]) => count(same.length, "node").length));

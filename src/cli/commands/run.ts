@@ -5,7 +5,6 @@ import { describeCredentials } from "../../aws/credentials.ts";
 import { Aws } from "../../aws/lookups.ts";
 import { pause, systemClock } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { groupBy } from "../../base/group-by.ts";
 import { releaseMemoryWhenIdle } from "../../base/idle-memory.ts";
 import { Log, type Logger } from "../../base/log.ts";
 import type { Meter } from "../../base/meter.ts";
@@ -137,7 +136,7 @@ async function serve(options: RunOptions, output: Log, stop: AbortSignal): Promi
 }
 
 async function runOnce(controller: Controller, stop: AbortSignal): Promise<void> {
-  const undone = [...groupBy(await controller.runOnce(stop), ({ what }) => what)];
+  const undone = [...Map.groupBy(await controller.runOnce(stop), ({ what }) => what)];
   const causes = undone.map(([what, { length }]) => `${what}: ${length}`);
   if (controller.context.isConfigLost) causes.push("the config is lost");
   if (causes.length > 0) throw new Error(`the pass is incomplete: ${causes.join(", ")}`);

@@ -60,8 +60,10 @@ export async function readAwsSnapshot(paths: readonly string[], onlyOf?: string)
       );
       if (onlyOf !== undefined && mayBeSkipped && !piece.mentions(onlyOf)) continue;
       for (const [source, found] of itemsIn(piece)) {
-        const items = given.get(source) ?? { texts: new PackedMap(), shared: new Map() };
-        given.set(source, items);
+        const items = given.getOrInsertComputed(source, () => ({
+          texts: new PackedMap(),
+          shared: new Map(),
+        }));
         isRecognized = true;
         for (const each of found) {
           const key = source.keyOf(each);

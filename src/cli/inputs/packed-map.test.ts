@@ -1,8 +1,8 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { PackedMap } from "./packed-map.ts";
 
-it("gives back the last text of each key, short or long", () => {
+it("gives back the last text of each key, short or long", async () => {
   const text = fc
     .tuple(fc.string({ unit: "grapheme" }), fc.constantFrom(1, 5000))
     .map(([unit, times]) => unit.repeat(times));
@@ -11,5 +11,5 @@ it("gives back the last text of each key, short or long", () => {
     for (const [key, value] of entries) packed.set(key, value);
     for (const key of ["a", "b"] as const) expect(packed.get(key)).toBe(plain.get(key));
   });
-  fc.assert(property, { seed: 1, numRuns: 50 });
+  await fc.assert(property, { seed: 1, numRuns: 50 });
 });

@@ -2,7 +2,7 @@
 import type { AutoScalingGroup } from "@aws-sdk/client-auto-scaling";
 import * as z from "zod";
 import { messageOf } from "../../base/errors.ts";
-import { groupBy } from "../../base/group-by.ts";
+import { groupKnown } from "../../base/maps.ts";
 import { retry } from "../../base/retry.ts";
 import { deniedSources, gatherFacts, type Lookups } from "../../facts/gather.ts";
 import { autoScalingGroup } from "../../facts/sources/auto-scaling-group.ts";
@@ -58,7 +58,7 @@ export async function readScalingGroups(
 ): Promise<ScalingGroups> {
   const result: ScalingGroups = { described: new Map(), errors: [], warnings: [] };
   const known = fleet.filter(({ facts }) => facts.instance && !facts.gap);
-  const members = groupBy(known, ({ facts }) => facts.instance?.group);
+  const members = groupKnown(known, ({ facts }) => facts.instance?.group);
   const cluster = policy.clusterName ?? commonest(known, ({ facts }) => facts.instance?.cluster);
   const region = commonest(known, ({ node }) =>
     typeof node.instance === "string" ? undefined : node.instance.region,
@@ -156,5 +156,5 @@ function commonest(
   fleet: readonly Surveyed[],
   valueOf: (member: Surveyed) => string | undefined,
 ): string | undefined {
-  return [...groupBy(fleet, valueOf)].sort(([, a], [, b]) => b.length - a.length)[0]?.[0];
+  return [...groupKnown(fleet, valueOf)].sort(([, a], [, b]) => b.length - a.length)[0]?.[0];
 }

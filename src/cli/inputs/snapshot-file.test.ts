@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { stringify } from "yaml";
 import type { Piece, Splitter } from "./snapshot-file.ts";
@@ -28,7 +28,7 @@ describe.each([
   ["kubectl's YAML", YamlSplitter, (value: unknown) => stringify(value, { indentSeq: false })],
   ["indented YAML", YamlSplitter, (value: unknown) => `# saved\n---\n${stringify(value)}`],
 ])("%s", (_, Format, print) => {
-  it("gives the same elements wherever the chunks end, also with a BOM and CRLF", () => {
+  it("gives the same elements wherever the chunks end, also with a BOM and CRLF", async () => {
     const property = fc.property(
       document,
       fc.integer({ min: 1, max: 40 }),
@@ -42,7 +42,7 @@ describe.each([
         ]);
       },
     );
-    fc.assert(property, { seed: 1, numRuns: 60 });
+    await fc.assert(property, { seed: 1, numRuns: 60 });
   });
 
   it("reads a bare list", () => {

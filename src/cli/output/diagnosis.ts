@@ -1,5 +1,5 @@
 /** Turns what `status` has read into its summary, and into problems that each name a remedy. */
-import { groupBy } from "../../base/group-by.ts";
+import { groupKnown } from "../../base/maps.ts";
 import { revisionOf } from "../../kube/config-revision.ts";
 import type { Leader } from "../../kube/leader.ts";
 import { PAUSED_LABEL } from "../../model/keys.ts";
@@ -83,7 +83,7 @@ export function diagnose(findings: Findings): Diagnosis {
     leader?.configDigest === undefined || config.source === undefined
       ? undefined
       : leader.configDigest === revisionOf(config.text, now).digest;
-  const byState = groupBy(fleet?.plan.nodes ?? [], (plan) =>
+  const byState = groupKnown(fleet?.plan.nodes ?? [], (plan) =>
     fleet?.refusals.has(plan.node.name) ? "failing" : fleet && stateOf(fleet.policy, plan),
   );
   const problems = [
@@ -175,7 +175,7 @@ function fleetProblems({ plan, refusals }: Fleet, now: number): Problem[] {
     ...[...refusals].flatMap(([node, all]) => all.map((skip) => ({ ...skip, node }))),
   ].filter((skip) => !isRoutine(skip) || skip.reason === "paused");
   // A message often names its node, so only gates and pins get a problem for each cause.
-  const groups = groupBy(skips, (skip) =>
+  const groups = Map.groupBy(skips, (skip) =>
     skip.reason === "gate-held" || skip.reason === "pin-shortfall"
       ? `${skip.reason} ${describeSkip(skip)}`
       : skip.reason,

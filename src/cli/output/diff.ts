@@ -1,6 +1,5 @@
 /** Shows changes to a fleet. Equal changes are grouped, so the length follows the config, not the fleet. */
 import { compareText } from "../../base/compare-text.ts";
-import { groupBy } from "../../base/group-by.ts";
 import {
   isBookkeeping,
   splitTaintId,
@@ -50,11 +49,11 @@ export function renderDiff(edits: readonly NodeEdits[]): string[] {
   const items = itemsOf(edits);
   const order = ({ what, change }: Item): string =>
     `${["label", "annotation", "taint", what].indexOf(what)} ${what} ${change.key} ${signOf(change)}`;
-  const rows = [...groupBy(items, order)]
+  const rows = [...Map.groupBy(items, order)]
     .sort(([a], [b]) => compareText(a, b))
     .flatMap(([, sameKey]) => {
-      const variants = [...groupBy(sameKey, ({ change }) => variantOf(change))].sort(([a], [b]) =>
-        compareText(a, b),
+      const variants = [...Map.groupBy(sameKey, ({ change }) => variantOf(change))].sort(
+        ([a], [b]) => compareText(a, b),
       );
       return variants.length > MAX_VARIANTS
         ? [{ equal: sameKey, variants: variants.length }]
@@ -108,8 +107,7 @@ function describe({ target, key, before, after, rule }: Change<string>): string 
 function itemsOf(edits: readonly NodeEdits[]): Item[] {
   const byKind = new Map<string, Map<Change<string>, Item>>();
   const add = (change: Change<string>, what: string, where: string, noun: string): void => {
-    let items = byKind.get(noun);
-    if (!items) byKind.set(noun, (items = new Map()));
+    const items = byKind.getOrInsertComputed(noun, () => new Map());
     const known = items.get(change);
     if (known) known.amount++;
     else items.set(change, { what, change, where, noun, amount: 1 });

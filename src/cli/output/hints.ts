@@ -1,7 +1,6 @@
 /** Advice for autoscalers, for people and as Terraform. */
 import { createHash } from "node:crypto";
 import { stringify } from "yaml";
-import { groupBy } from "../../base/group-by.ts";
 import type { StringMap } from "../../base/maps.ts";
 import type { LeftOut } from "../../plan/hints-groups.ts";
 import type { NodePoolHint } from "../../plan/hints-node-pools.ts";
@@ -17,7 +16,7 @@ const WHY_LEFT_OUT: Record<LeftOut["why"], string> = {
 /** Unless `isComplete`, there is no summary, since a group that was not read may lack hints too. */
 export function renderHints(hints: AutoscalerHints, isComplete = true): string[] {
   const { groupTags, groups, clusterAutoscalerFlags, nodePools, warnings } = hints;
-  const lacking = [...groupBy(groupTags, ({ tags }) => JSON.stringify(tags)).values()].flatMap(
+  const lacking = [...Map.groupBy(groupTags, ({ tags }) => JSON.stringify(tags)).values()].flatMap(
     (alike) =>
       under(
         `To scale up from zero, tag ${alike.map(({ group }) => group).join(", ")}:`,
@@ -34,7 +33,7 @@ export function renderHints(hints: AutoscalerHints, isComplete = true): string[]
     ["Auto Scaling groups", lacking],
     [
       "No hint is possible",
-      [...groupBy(leftOut, ({ text }) => text)].flatMap(([text, alike]) =>
+      [...Map.groupBy(leftOut, ({ text }) => text)].flatMap(([text, alike]) =>
         under(`${text}:`, [alike.map(({ group }) => group).join(", ")]),
       ),
     ],

@@ -1,6 +1,5 @@
 /** Skips and warnings, grouped so that their length follows the config and not the fleet. */
 import { compareText } from "../../base/compare-text.ts";
-import { groupBy } from "../../base/group-by.ts";
 import type { Skip } from "../../model/outcome.ts";
 import type { Reason } from "../../model/reasons.ts";
 import { count, paint, printable, someOf } from "./terminal.ts";
@@ -36,10 +35,10 @@ export function skipNote({
 
 /** Under each kind, the notes that concern the most nodes. */
 export function renderNotes(notes: readonly Note[]): string[] {
-  return [...groupBy(notes, ({ kind }) => kind)]
+  return [...Map.groupBy(notes, ({ kind }) => kind)]
     .sort(([a], [b]) => compareText(a, b))
     .flatMap(([kind, ofKind]) => {
-      const distinct = [...groupBy(ofKind, ({ lines }) => lines.join()).values()].sort(
+      const distinct = [...Map.groupBy(ofKind, ({ lines }) => lines.join()).values()].sort(
         (a, b) => b.length - a.length,
       );
       const hidden = distinct.length - MAX_NOTES_OF_A_KIND;

@@ -1,6 +1,6 @@
 /** Describes the cluster's node groups as `node_groups` entries that `verify` passes. */
 import { compareText } from "../../base/compare-text.ts";
-import { groupBy } from "../../base/group-by.ts";
+import { groupKnown } from "../../base/maps.ts";
 import { builtInType } from "../../facts/instance-types/table.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { DEFAULT_GATE_TAINT } from "../../model/taints.ts";
@@ -28,7 +28,7 @@ export interface GroupSuggestion {
 
 export function suggestGroups(nodes: readonly KubeNode[]): GroupSuggestion[] {
   const groups = [
-    ...groupBy(nodes, ({ metadata }) => {
+    ...groupKnown(nodes, ({ metadata }) => {
       const group = groupOf(metadata.labels ?? {});
       return group && `${group.name} ${group.label}`;
     }),

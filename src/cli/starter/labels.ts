@@ -1,6 +1,5 @@
 /** Finds, for each label that was set by hand, a rule that gives the nodes the values they have. */
 import { compareText } from "../../base/compare-text.ts";
-import { groupBy } from "../../base/group-by.ts";
 import { own, type StringMap } from "../../base/maps.ts";
 import { capacityTypeOf, type InstanceFacts } from "../../facts/facts.ts";
 import { cleanLabelValue } from "../../model/keys.ts";
@@ -193,13 +192,13 @@ function entriesByGroup(
     return { entries: [{ name, ...literal(everywhere) }], covered: machines.length };
 
   const groups = [
-    ...groupBy(machines, ({ node }) => JSON.stringify(groupOf(node.labels))).values(),
+    ...Map.groupBy(machines, ({ node }) => JSON.stringify(groupOf(node.labels))).values(),
   ].flatMap((members) => {
     const [group, value] = [groupOf(members[0]?.node.labels ?? {}), valueOf(members)];
     return group && value !== undefined ? [{ ...group, value, size: members.length }] : [];
   });
-  const alike = [...groupBy(groups, ({ label, value }) => `${value} ${label}`)].sort(([a], [b]) =>
-    compareText(a, b),
+  const alike = [...Map.groupBy(groups, ({ label, value }) => `${value} ${label}`)].sort(
+    ([a], [b]) => compareText(a, b),
   );
   if (alike.length > MAX_ENTRIES_OF_A_LABEL) return { entries: [], covered: 0 };
   const entries = alike.map(([, same]) => {

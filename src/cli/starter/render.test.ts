@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { parse } from "yaml";
 import { Account } from "../../../sandbox/aws/account.ts";
@@ -59,7 +59,7 @@ it("is valid, and changes or removes no key, whatever the labels and tags are", 
     isTagged: fc.boolean(),
   });
   let rules = 0;
-  const property = fc.asyncProperty(fc.array(spec, { maxLength: 5 }), async (specs) => {
+  const property = fc.property(fc.array(spec, { maxLength: 5 }), async (specs) => {
     const fleet = fleetOf(
       specs.map(({ isTagged, labels, tags, ...rest }) => ({
         ...rest,

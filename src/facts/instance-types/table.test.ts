@@ -55,7 +55,7 @@ test("the refresh script joins limits.go with sizes, counting only the default c
     { InstanceType: "z1.cards", VCpuInfo: { DefaultVCpus: 4 }, MemoryInfo: { SizeInMiB: 512 } },
   ];
   writeFileSync(sizes, JSON.stringify({ InstanceTypes }));
-  const script = ["--import=tsx", "scripts/refresh-instance-types.ts"];
+  const script = ["scripts/refresh-instance-types.ts"];
   execFileSync(
     process.execPath,
     [...script, "--limits", limits, "--info", info, "--sizes", sizes, "--out", out],

@@ -1,5 +1,5 @@
 import { gzipSync } from "node:zlib";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fieldNamed } from "../kubelet/fields.ts";
 import { readBoot } from "./boot.ts";
@@ -406,7 +406,7 @@ test("refuses gzip that holds far more than user data can", () => {
   expect(read("al2", gzipSync(Buffer.alloc(50_000_000))).findings).toEqual(["unreadable"]);
 });
 
-test("damaged user data never crashes the reader, and no finding quotes it", () => {
+test("damaged user data never crashes the reader, and no finding quotes it", async () => {
   const SECRET = "Hunter2!";
   const samples = [
     mime(
@@ -443,5 +443,5 @@ test("damaged user data never crashes the reader, and no finding quotes it", () 
       );
     },
   );
-  fc.assert(property, { seed: 2, numRuns: 1500 });
+  await fc.assert(property, { seed: 2, numRuns: 1500 });
 });

@@ -1,11 +1,11 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { bodyBytes, formatMultipart, newPart, parseMultipart } from "./mime.ts";
 
 const wrap = (boundary, body) =>
   `Content-Type: multipart/mixed;\n boundary=${boundary}\n\n--${boundary}\n${body}\n--${boundary}--\n`;
 
-test("any bodies survive a round trip, even ones that hold our boundary", () => {
+test("any bodies survive a round trip, even ones that hold our boundary", async () => {
   const line = fc.oneof(
     fc.string(),
     fc.constantFrom("--==BOUNDARY==", "--==BOUNDARY2==--", "A: b", ""),
@@ -13,7 +13,7 @@ test("any bodies survive a round trip, even ones that hold our boundary", () => 
   const parts = fc.array(
     fc.array(line).map((lines) => newPart("text/x-shellscript", lines.join("\n"))),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(parts, (given) => {
       expect(parseMultipart(formatMultipart(given))).toEqual(given);
     }),

@@ -1,5 +1,4 @@
 /** The resources of `terraform show -json`, and the references between them. */
-import { groupBy } from "../../base/group-by.ts";
 import { dig } from "../kubelet/settings.ts";
 import { listIn, textIn } from "./target.ts";
 
@@ -61,7 +60,7 @@ export class PlanResources {
           unknown: dig(change, "after_unknown"),
         });
     }
-    this.byType = groupBy([...resources.values()], ({ type }) => type);
+    this.byType = Map.groupBy([...resources.values()], ({ type }) => type);
     this.configuration = dig(json, "configuration", "root_module");
   }
 

@@ -1,5 +1,4 @@
 /** User data for Bottlerocket. */
-import { groupBy } from "../../base/group-by.ts";
 import type { Toml, TomlEntry } from "../boot/toml.ts";
 import { dnsAddress, type Cluster } from "../cluster.ts";
 import { fieldNamed, TAINTS } from "../kubelet/fields.ts";
@@ -32,7 +31,7 @@ export function bottlerocketToml(
   // EKS cannot merge a header with a quoted key either, so such a key goes before the = sign.
   const depthOf = ({ path }: TomlEntry): number =>
     path.findIndex((key, index) => index === path.length - 1 || !BARE_KEY.test(key));
-  const tables = groupBy(latest, (entry) => entry.path.slice(0, depthOf(entry)).join("."));
+  const tables = Map.groupBy(latest, (entry) => entry.path.slice(0, depthOf(entry)).join("."));
   // The main table comes first, for callers whose template has opened it already.
   const names = new Set(["settings.kubernetes", ...tables.keys()]);
   const blocks = [...names].map((name) => {
@@ -62,7 +61,7 @@ function ourEntries(settings: Settings, cluster: Cluster | undefined): TomlEntry
       .filter(({ field }) => field !== TAINTS && field !== POLICY_OPTIONS)
       .map((setting) => entry([setting.field.bottlerocket, setting.key], plainValue(setting))),
     ...(options.length > 0 ? [entry([POLICY_OPTIONS.bottlerocket], options)] : []),
-    ...[...groupBy(taintsIn(settings), ({ key }) => key)].map(([key, taints]) =>
+    ...[...Map.groupBy(taintsIn(settings), ({ key }) => key)].map(([key, taints]) =>
       entry(
         [TAINTS.bottlerocket, key],
         taints.map(({ value, effect }) => `${value}:${effect}`),

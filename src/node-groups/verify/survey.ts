@@ -1,6 +1,5 @@
 /** With no config: what each group's nodes run, and which of them differ from the rest of their group. */
 import { compareText } from "../../base/compare-text.ts";
-import { groupBy } from "../../base/group-by.ts";
 import type { InstanceType } from "../../facts/instance-types/table.ts";
 import type { KubeNode } from "../../model/node.ts";
 import { RESERVABLE, type Reservable } from "../allocatable.ts";
@@ -49,7 +48,7 @@ export function surveyNodes(
   nodes: readonly KubeNode[],
   types: ReadonlyMap<string, InstanceType>,
 ): SurveyedGroup[] {
-  const bySelector = groupBy(nodes, ({ metadata }) => {
+  const bySelector = Map.groupBy(nodes, ({ metadata }) => {
     const group = groupOf(metadata.labels ?? {});
     return group ? `${group.label}=${group.name}` : "";
   });

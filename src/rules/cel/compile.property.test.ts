@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { COMPARISONS, expressions, SCOPES } from "../../../test/support/cel-expressions.ts";
 import { bindingsOf } from "./bindings.ts";
@@ -9,9 +9,9 @@ import { VARIABLES } from "./variables.ts";
 
 const SETTINGS = { seed: 16, numRuns: 1500 };
 
-it("refuses for its types only a condition that holds on no node", () => {
+it("refuses for its types only a condition that holds on no node", async () => {
   let refused = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(expressions(), (source) => {
       const problems = compileExpression(source, "when");
       // A field that does not exist is refused even where the expression could do without it.
@@ -29,9 +29,9 @@ it("refuses for its types only a condition that holds on no node", () => {
   expect(refused).toBeGreaterThan(500);
 });
 
-it("gives a node the same outcome whichever nodes came before it", () => {
+it("gives a node the same outcome whichever nodes came before it", async () => {
   let compiled = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(expressions(COMPARISONS, 2), (source) => {
       const shared = compileExpression(source, "expr");
       if (Array.isArray(shared)) return;

@@ -1,5 +1,5 @@
 import { parse } from "@bufbuild/cel";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { parseExpression } from "./parse.ts";
 import { programOf } from "./program.ts";
@@ -33,7 +33,7 @@ it("does not take a long run of alternatives for nesting", () => {
   expect(programOf(expr)({})).toEqual({ kind: "value", value: true });
 });
 
-it("reads an expression as the library's parser does", () => {
+it("reads an expression as the library's parser does", async () => {
   const operand = fc.constantFrom(
     ...String.raw`1 2 -3 0x1e 1u .5 2e1 true false !true --2 "a" '' r'\n' "\d\x41\101" """a"b""" b"\xff"
       [1,2,] {1:2}[1] "ab".size() -"ab".size() (1+1) [1,2].exists(x,x>1) [1,2].all(x,x>1)
@@ -46,7 +46,7 @@ it("reads an expression as the library's parser does", () => {
     const { kind, value } = programOf(expr)({});
     return value instanceof Uint8Array ? [...value] : (value ?? kind);
   };
-  fc.assert(
+  await fc.assert(
     fc.property(chain, (parts) => {
       const source = parts.flat(2).join("");
       expect(run(parseExpression(source)), source).toEqual(run(parse(source).expr));

@@ -65,8 +65,11 @@ function depthOf(expr: Expr): number {
 class Parser {
   #position = 0;
   #depth = 0;
+  private readonly tokens: readonly Token[];
 
-  constructor(private readonly tokens: readonly Token[]) {}
+  constructor(tokens: readonly Token[]) {
+    this.tokens = tokens;
+  }
 
   whole(): Expr {
     const expr = this.#expression();

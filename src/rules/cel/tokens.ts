@@ -7,11 +7,11 @@ export interface Token {
 }
 
 export class SyntaxProblem extends Error {
-  constructor(
-    readonly offset: number,
-    message: string,
-  ) {
+  readonly offset: number;
+
+  constructor(offset: number, message: string) {
     super(message);
+    this.offset = offset;
   }
 }
 

@@ -1,6 +1,5 @@
 /** Every function and operator: the library's, and ours where cel-go gives something else. */
 import type { CelFunc } from "@bufbuild/cel";
-import { groupBy } from "../../../base/group-by.ts";
 import { FORMAT } from "./format.ts";
 import { CONVERSIONS } from "./numbers.ts";
 import { OPERATORS } from "./operators.ts";
@@ -22,7 +21,7 @@ const OURS = [
 const REPLACED = new Set(OURS.map(({ id }) => id));
 
 // The first overload that fits is called, so ours come before the library's.
-const OVERLOADS = groupBy(
+const OVERLOADS = Map.groupBy(
   [...OURS, ...[...STANDARD].filter(({ id }) => !REPLACED.has(id))],
   ({ name }) => name,
 );
