@@ -36,8 +36,14 @@ const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|::1)$/;
 const TOKEN = /^[\w-]{16,256}$/;
 // This is long enough to finish the writes in flight and release the Lease, inside a pod's 30 s of grace.
 const STOP_LIMIT_SECONDS = 20;
-// A controller gives its memory back when it is idle, so it can collect less often than a command does.
-const HEAP_GROWTH_PERCENT = 35;
+/** What a controller changes in the flags of scripts/launch.ts, once its code is loaded. */
+const CONTROLLER_FLAGS = [
+  // It gives its memory back when it is idle, so it can collect less often than a command does.
+  "--heap-growing-percent=35",
+  // It has no hot loops, so two of V8's three compilers would cost memory and save no CPU.
+  "--no-turbofan",
+  "--no-sparkplug",
+];
 
 export async function run(options: RunOptions): Promise<void> {
   const output = new Log({ lossless: options.once });
@@ -125,7 +131,7 @@ async function serve(options: RunOptions, output: Log, stop: AbortSignal): Promi
   if (isOnce) await runOnce(controller, stop);
   else {
     if (path !== undefined) void followConfig(path, text, controller, elector, stop);
-    setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
+    setFlagsFromString(CONTROLLER_FLAGS.join(" "));
     void releaseMemoryWhenIdle(stop);
     const election = elector?.run(stop, () => controller.becameLeader());
     await controller.run(stop);
