@@ -38,7 +38,8 @@ export interface Result extends Exit {
 /** This Node.js, the flags that the program ships with, and the bundle. */
 export function builtProgram(): [node: string, ...args: string[]] {
   const dist = fileURLToPath(new URL("../dist/eks-node-labeler.js", import.meta.url));
-  return [process.execPath, ...NODE_FLAGS, resolve(process.env.LABELER_BIN || dist)];
+  const preload = process.env.LABELER_PRELOAD ? [`--require=${process.env.LABELER_PRELOAD}`] : [];
+  return [process.execPath, ...NODE_FLAGS, ...preload, resolve(process.env.LABELER_BIN || dist)];
 }
 
 /** The built program, in an empty directory that is also its home. */
@@ -60,7 +61,6 @@ export class Program extends Child {
         // With none at all, Kubernetes clients fall back on whatever listens on port 8080.
         KUBECONFIG: options.kubeconfig ?? join(scratch.path, "no-kubeconfig"),
         CONFIG_FILE: options.config === undefined ? undefined : join(scratch.path, CONFIG_FILE),
-        NODE_COMPILE_CACHE: options.command ? undefined : process.env.LABELER_COMPILE_CACHE,
         ...ENVIRONMENT,
         ...awsEnvironment(options.awsEndpoint),
         ...options.env,

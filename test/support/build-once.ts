@@ -7,7 +7,6 @@ import { bundle } from "../../scripts/bundle.ts";
 export default async function buildOnce(): Promise<() => Promise<void>> {
   const directory = await mkdtemp(join(tmpdir(), "eks-node-labeler-build-"));
   process.env.LABELER_BIN = await bundle(directory);
-  // Compiling is a quarter of a launch, and a run makes hundreds of them.
-  process.env.LABELER_COMPILE_CACHE = join(directory, "compiled");
+  process.env.LABELER_PRELOAD = join(import.meta.dirname, "code-cache.cjs");
   return () => rm(directory, { recursive: true, force: true });
 }
