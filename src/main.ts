@@ -5,6 +5,15 @@ import { printNotice } from "./cli/output/terminal.ts";
 import { createProgram } from "./cli/program.ts";
 
 const ERROR = 2;
+const MIN_NODE = 26;
+
+// npm only warns about `engines`, and an older Node.js would fail halfway through a command.
+if (parseInt(process.versions.node) < MIN_NODE) {
+  printNotice(
+    `error: Node.js ${MIN_NODE} or later is needed, and this is ${process.versions.node}`,
+  );
+  process.exit(ERROR);
+}
 
 // `plan | head` closes the pipe early, which is no fault.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

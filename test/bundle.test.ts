@@ -4,6 +4,7 @@ import { createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { build } from "rolldown";
 import { describe, expect, it, onTestFinished } from "vitest";
+import packageJson from "../package.json" with { type: "json" };
 import { builtProgram, runProgram, scratchDirectory } from "../sandbox/index.ts";
 import { ENVIRONMENT, NODE_FLAGS } from "../scripts/launch.ts";
 import { trimLibraries } from "../scripts/trim-libraries.ts";
@@ -51,6 +52,20 @@ it("exits 2, not 0, when a command is left waiting for something that cannot hap
     env: { NODE_OPTIONS: "--require ./stall.cjs" },
   });
   expect([code, stderr]).toEqual([2, "error: the command stopped before it had finished\n"]);
+});
+
+it("refuses a Node.js that is older than package.json asks for", async () => {
+  const major = Number(/\d+/.exec(packageJson.engines.node));
+  const older = `${major - 1}.9.0`;
+  const { code, stderr } = await runProgram(["validate"], {
+    config: {},
+    files: { "old.cjs": `Object.defineProperty(process.versions, "node", { value: "${older}" });` },
+    env: { NODE_OPTIONS: "--require ./old.cjs" },
+  });
+  expect([code, stderr]).toEqual([
+    2,
+    `error: Node.js ${major} or later is needed, and this is ${older}\n`,
+  ]);
 });
 
 it("loads the SOCKS client when a kubeconfig names such a proxy", async () => {
