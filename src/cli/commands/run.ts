@@ -40,7 +40,7 @@ const STOP_LIMIT_SECONDS = 20;
 const CONTROLLER_FLAGS = [
   // It gives its memory back when it is idle, so it can collect less often than a command does.
   "--heap-growing-percent=35",
-  // It has no hot loops, so two of V8's three compilers would cost memory and save no CPU.
+  // Its work is mostly I/O, so two of V8's three compilers would cost memory and save little CPU.
   "--no-turbofan",
   "--no-sparkplug",
 ];
